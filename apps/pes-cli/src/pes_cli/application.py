@@ -1,0 +1,80 @@
+"""Wiring for typer: shared groups of options, and errors as one message."""
+
+import dataclasses
+import inspect
+import itertools
+import signal
+import sys
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import typer
+
+REFUSED = 2
+
+
+def new_app(description: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,  # importing rich would double the time to show help
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def command(app: typer.Typer, name: str, function: Callable[..., None]) -> None:
+    """Register `function`. A parameter annotated with a dataclass stands for all its fields."""
+    flat: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
+    for parameter in inspect.signature(function).parameters.values():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            flat += inspect.signature(groups[parameter.name]).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @wraps(function)
+    def flattened(**values: Any) -> None:
+        for key, group in groups.items():
+            values[key] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
+        function(**values)
+
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    flattened.__signature__ = signature  # type: ignore[attr-defined]
+    flattened.__annotations__ = {p.name: p.annotation for p in flat}
+    app.command(name, no_args_is_help=True)(flattened)
+
+
+def run(app: typer.Typer) -> None:
+    # Batch systems end a job with SIGTERM; tidy up as for Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except Exception as error:
+        from pes_data import PesError
+
+        if not isinstance(error, PesError | OSError):
+            raise
+        print(f"Error: {error}{_hand_back(error)}", file=sys.stderr)
+        sys.exit(REFUSED)
+
+
+def _hand_back(error: Exception) -> str:
+    """Write the geometries that an error carries to a new file, and say where."""
+    from pes_core.errors import GeometryError, HoleError
+    from pes_data import PesError, write
+
+    if not isinstance(error, GeometryError):
+        return ""
+    stem = "holes" if isinstance(error, HoleError) else "outside"
+    names = (Path(f"{stem}{f'-{n}' if n > 1 else ''}.extxyz") for n in itertools.count(1))
+    path = next(name for name in names if not name.exists())
+    try:
+        write(path, error.geometries)
+    except (PesError, OSError) as failure:
+        return f" The geometries could not be saved: {failure}"
+    return f" The geometries are in {path}."

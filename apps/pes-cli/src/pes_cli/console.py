@@ -1,0 +1,69 @@
+"""Progress and messages on stderr; results on stdout."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pes_core import Progress
+
+Rows = Sequence[Sequence[object]]
+_LOG_SECONDS = 15.0
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def show(result: Mapping[str, Any], as_json: bool, *tables: Rows) -> None:
+    """Print `result` as JSON, or else the tables as aligned text."""
+    if as_json:
+        print(json.dumps(result, allow_nan=False))
+        return
+    texts = []
+    for table in filter(None, tables):
+        cells = [[str(cell) for cell in row] for row in table]
+        widths = [max(map(len, column)) for column in zip(*cells)]
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+        texts.append("\n".join(lines))
+    print("\n\n".join(texts))
+
+
+@contextmanager
+def progress_bars() -> Iterator["Progress"]:
+    """Yield a callback that draws a bar on a terminal, and writes an occasional line to a log."""
+    if not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def log(task: str, done: int, total: int) -> None:
+            nonlocal last
+            if time.monotonic() - last > _LOG_SECONDS:
+                note(f"{task}: {done:,} of {total:,}")
+                last = time.monotonic()
+
+        yield log
+        return
+
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        bar, current = display.add_task("Starting", total=None), ""
+
+        def draw(task: str, done: int, total: int) -> None:
+            nonlocal current
+            if task != current:
+                display.reset(bar, description=task)
+                current = task
+            display.update(bar, completed=done, total=total)
+
+        yield draw

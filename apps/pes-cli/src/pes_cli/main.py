@@ -1,0 +1,22 @@
+"""The `pes` command."""
+
+from pes_cli.application import command, new_app, run
+from pes_cli.commands import datasets, dmc, fitting, sampling, stationary
+
+app = new_app("From molecules and ab initio data to surfaces and quantum observables.")
+fit = new_app("Fit a surface to labelled frames.")
+
+command(app, "convert", datasets.convert)
+command(app, "info", datasets.info)
+command(app, "sample", sampling.sample)
+command(app, "label", sampling.label)
+command(fit, "pip", fitting.pip)
+app.add_typer(fit, name="fit")
+command(app, "test", fitting.test)
+command(app, "opt", stationary.opt)
+command(app, "freq", stationary.freq)
+command(app, "dmc", dmc.dmc)
+
+
+def main() -> None:
+    run(app)

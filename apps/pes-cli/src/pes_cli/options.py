@@ -1,0 +1,136 @@
+"""Options that several commands share."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from pes_cli.console import note
+
+if TYPE_CHECKING:
+    from pes_core import Surface
+    from pes_data import Dataset, FloatArray, Frame
+
+SurfaceName = Annotated[
+    str,
+    Argument(
+        metavar="SURFACE", help="A model file, xtb, another built-in name, or python:MODULE:NAME."
+    ),
+]
+GeometryFile = Annotated[Path, Argument(metavar="GEOMETRY", help="An xyz, extxyz or HDF5 file.")]
+DataFiles = Annotated[list[Path], Argument(metavar="DATA...", help="xyz, extxyz or HDF5 files.")]
+Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+ReportFile = Annotated[
+    Path | None, Option("--report", help="Write an HTML page of plots and tables.")
+]
+Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="Seed of all random numbers.")]
+Threads = Annotated[int | None, Option(min=1, max=4096, help="Cores to use.  [default: all]")]
+Charge = Annotated[int | None, Option(help="Total charge.  [default: the file's, or 0]")]
+Multiplicity = Annotated[int | None, Option(help="2S + 1.  [default: the file's, or the lowest]")]
+LengthUnit = Annotated[str | None, Option(help="angstrom (the default), bohr, nm or pm.")]
+
+
+@dataclass(frozen=True)
+class GeometryOptions:
+    charge: Charge = None
+    multiplicity: Multiplicity = None
+    isotope: Annotated[
+        list[str] | None,
+        Option(metavar="ATOM=ISOTOPE", help="Such as 6=D or 0=18O, counting from 0. Repeatable."),
+    ] = None
+    frame: Annotated[
+        int | None, Option(help="Which frame of the file, from 0; -1 is the last.")
+    ] = None
+    length_unit: LengthUnit = None
+
+    def read(self, path: Path) -> "Frame":
+        from pes_data import Frame, InputError, read
+        from pes_data.xyz_syntax import is_number, number
+
+        data = read(
+            path,
+            length_unit=self.length_unit,
+            charge=self.charge,
+            multiplicity=self.multiplicity,
+            labels=False,
+        )
+        if not -len(data) <= (self.frame or 0) < len(data):
+            raise InputError(f"{path}: no frame {self.frame}; it has {len(data)}, counted from 0.")
+        if len(data) > 1 and self.frame is None:
+            note(f"{path} has {len(data)} frames; taking the first (see --frame).")
+        isotopes: dict[int, str | float] = {}
+        for text in self.isotope or ():
+            atom, _, name = (part.strip() for part in text.partition("="))
+            if not atom.isdecimal() or not name:
+                raise InputError(f"Write --isotope ATOM=ISOTOPE, such as 6=D, not {text!r}.")
+            if name.isdecimal():
+                raise InputError(
+                    f"--isotope {text}: name the isotope (D, 13C) or give its mass in u."
+                )
+            isotopes[int(atom)] = number(name) if is_number(name) else name
+        chosen = data[self.frame or 0]
+        return Frame(chosen.molecule.with_isotopes(isotopes), chosen.positions)
+
+    def bind(self, surface: str, path: Path) -> "tuple[Surface, FloatArray]":
+        """Return the named surface, bound to the molecule in `path`, and its positions."""
+        from pes_core import load
+        from pes_data import InputError
+
+        frame, potential = self.read(path), load(surface)
+        try:
+            return potential.surface(frame.molecule, frame.positions), frame.positions
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    energy_unit: Annotated[
+        str | None, Option(help="eV (extxyz's default), hartree, kcal/mol, kJ/mol, cm-1, ...")
+    ] = None
+    length_unit: LengthUnit = None
+    force_unit: Annotated[
+        str | None, Option(help="Such as hartree/bohr.  [default: energy unit / length unit]")
+    ] = None
+    gradients: Annotated[bool, Option("--gradients", help="The file holds minus the forces.")] = (
+        False
+    )
+    energy_key: Annotated[str | None, Option(help="The extxyz key of the energy.")] = None
+    forces_key: Annotated[str | None, Option(help="The extxyz column of the forces.")] = None
+    charge: Charge = None
+    multiplicity: Multiplicity = None
+    level: Annotated[str | None, Option(help="The level of theory, to be recorded.")] = None
+
+    def read(self, paths: list[Path], need_energies: bool = False) -> "Dataset":
+        from pes_data import Dataset, InputError, read
+
+        parts = []
+        for path in paths:
+            parts.append(read(path, **asdict(self)))
+            try:
+                if need_energies:
+                    parts[-1].require_energies()
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from error
+        return parts[0] if len(parts) == 1 else Dataset.concatenate(parts)
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:
+    """Refuse, before any work, outputs that cannot be written or would destroy an input."""
+    from pes_data import InputError
+    from pes_data.atomic import require_writable
+
+    taken = {Path(name).resolve() for name in inputs if Path(name).exists()}
+    for path in filter(None, outputs):
+        require_writable(path)
+        if path.resolve() in taken:
+            raise InputError(f"{path} is an input or another output. Choose another name.")
+        taken.add(path.resolve())
+
+
+def use_threads(count: int | None) -> None:
+    from pes_core import set_threads
+
+    set_threads(count)

@@ -1,0 +1,79 @@
+"""One self-contained HTML page of tables and plots. All text is escaped."""
+
+import base64
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from pes_cli.console import Rows
+from pes_data.atomic import atomic_path
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 62rem; margin: 2rem auto;
+       padding: 0 1rem; background: white }
+h2 { border-bottom: 1px solid #d5dbe3; margin-top: 2.2rem }
+.headline { font-size: 1.9rem; font-weight: 600; color: #1f5fa8; margin: .3rem 0 }
+table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }
+td, th { padding: .2rem 1.6rem .2rem 0; text-align: left; border-bottom: 1px solid #e8ecf1 }
+figure { margin: 1rem 0 } img { max-width: 100% } figcaption { color: #566274; font-size: .9rem }
+"""
+_PLOT_STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": "cycler(color=['1f5fa8', 'd9711c', '2a8a5b', 'a83268', '6b55b5', '777777'])",
+    "legend.frameon": False,
+    "font.size": 9,
+    "text.parse_math": False,
+}
+
+
+class Report:
+    def __init__(self, title: str, headline: str = "") -> None:
+        self._title = escape(title)
+        self._parts = [f"<h1>{self._title}</h1>", f'<p class="headline">{escape(headline)}</p>']
+
+    def section(self, title: str, text: str = "") -> None:
+        self._parts.append(f"<h2>{escape(title)}</h2><p>{escape(text)}</p>")
+
+    def table(self, rows: Rows, header: bool = False) -> None:
+        lines = []
+        for i, row in enumerate(rows):
+            tag = "th" if header and i == 0 else "td"
+            lines.append(
+                "<tr>" + "".join(f"<{tag}>{escape(str(c))}</{tag}>" for c in row) + "</tr>"
+            )
+        self._parts.append(f"<table>{''.join(lines)}</table>")
+
+    @contextmanager
+    def plots(self, count: int, caption: str, columns: int = 3) -> Iterator[list[Any]]:
+        """Yield `count` matplotlib axes to draw on."""
+        columns = min(columns, count)
+        rows = -(-count // columns)
+        with matplotlib.rc_context(_PLOT_STYLE):
+            size = (min(10, 6 * columns), (3.4 if columns < 3 else 2.5) * rows)
+            figure = Figure(figsize=size, layout="constrained")
+            yield [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+            image = io.BytesIO()
+            figure.savefig(image, format="png", dpi=150)
+        source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+        self._parts.append(
+            f'<figure><img src="{source}" alt="{escape(caption)}" width="{100 * size[0]}">'
+            f"<figcaption>{escape(caption)}</figcaption></figure>"
+        )
+
+    def write(self, path: Path) -> None:
+        page = (
+            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            f"<title>{self._title}</title><style>{_STYLE}</style></head>\n<body>\n"
+            + "\n".join(self._parts)
+            + "\n</body></html>\n"
+        )
+        with atomic_path(path) as temporary:
+            temporary.write_text(page, encoding="utf-8", errors="replace")

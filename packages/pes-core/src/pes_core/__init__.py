@@ -1,0 +1,40 @@
+"""The surface contract, and what the methods built on it share."""
+
+from pes_core.errors import (
+    ConvergenceError,
+    EvaluationError,
+    GeometryError,
+    HoleError,
+    OutsideDataError,
+)
+from pes_core.loading import load
+from pes_core.metrics import Errors, prediction_errors
+from pes_core.modes import NormalModes, normal_modes
+from pes_core.potential import Learner, Potential
+from pes_core.progress import Progress
+from pes_core.stationary import StationaryPoint, find_minimum, find_saddle
+from pes_core.surface import Surface
+from pes_core.symmetry import PermutationGroup
+from pes_core.threads import set_threads
+
+__all__ = [
+    "ConvergenceError",
+    "Errors",
+    "EvaluationError",
+    "GeometryError",
+    "HoleError",
+    "Learner",
+    "NormalModes",
+    "OutsideDataError",
+    "PermutationGroup",
+    "Potential",
+    "Progress",
+    "StationaryPoint",
+    "Surface",
+    "find_minimum",
+    "find_saddle",
+    "load",
+    "normal_modes",
+    "prediction_errors",
+    "set_threads",
+]

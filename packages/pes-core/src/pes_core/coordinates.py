@@ -1,0 +1,111 @@
+"""Bonds (Å), angles and dihedrals (degrees) and their differences, written as text."""
+
+import itertools
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_data import FloatArray, InputError, Molecule
+from pes_data.elements import covalent_radius
+from pes_data.geometry import atom_pairs, pair_distances
+
+_TERM = r"(?:[a-z]+\()?(\d{1,6}(?:,\d{1,6}){1,3})\)?"
+_BOND = 1.35  # times the sum of covalent radii
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """The bond, angle or dihedral of 2, 3 or 4 `atoms`, less that of the atoms `minus`."""
+
+    atoms: tuple[int, ...]
+    minus: tuple[int, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str, n_atoms: int) -> "Coordinate":
+        """Read `0,1`, `0,1,2`, `0,1,2,3` or a difference such as `0,2-1,2`; `r(0,1)` works too."""
+        match = re.fullmatch(f"{_TERM}(?:-{_TERM})?", text.replace(" ", "").lower())
+        terms = (
+            [tuple(map(int, term.split(","))) for term in match.groups() if term] if match else []
+        )
+        if len({len(term) for term in terms}) != 1 or any(
+            max(term) >= n_atoms or len(set(term)) < len(term) for term in terms
+        ):
+            raise InputError(
+                f"{text!r} is not a coordinate. Give 2 to 4 different atoms from 0 to "
+                f"{n_atoms - 1}, such as 0,1 or 1,0,2, or a difference of like kinds, 0,2-1,2."
+            )
+        return cls(*terms)
+
+    @property
+    def unit(self) -> str:
+        return "Å" if len(self.atoms) == 2 else "degrees"
+
+    def name(self, molecule: Molecule) -> str:
+        kind = {2: "r", 3: "angle", 4: "dihedral"}[len(self.atoms)]
+        return " − ".join(
+            f"{kind}({'-'.join(f'{molecule.symbols[atom]}{atom}' for atom in term)})"
+            for term in (self.atoms, self.minus)
+            if term
+        )
+
+    def __call__(self, positions: FloatArray) -> FloatArray:
+        """Evaluate for positions (..., n_atoms, 3)."""
+        value = _measure(positions, self.atoms)
+        if self.minus:
+            value = value - _measure(positions, self.minus)
+        return (value + 180) % 360 - 180 if len(self.atoms) == 4 else value
+
+
+def _measure(positions: FloatArray, atoms: tuple[int, ...]) -> FloatArray:
+    links = np.moveaxis(np.diff(positions[..., atoms, :], axis=-2), -2, 0)
+    if len(atoms) == 2:
+        return np.linalg.norm(links[0], axis=-1)
+    normal = np.cross(links[0], links[1])
+    if len(atoms) == 3:
+        sine, cosine = np.linalg.norm(normal, axis=-1), -np.vecdot(links[0], links[1])
+    else:
+        second = np.cross(links[1], links[2])
+        sine = np.linalg.norm(links[1], axis=-1) * np.vecdot(links[0], second)
+        cosine = np.vecdot(normal, second)
+    return np.degrees(np.arctan2(sine, cosine))
+
+
+def bonds(molecule: Molecule, positions: FloatArray) -> list[tuple[int, int]]:
+    """Return the covalent bonds at one geometry, and the shortest links that join its fragments."""
+    first, second = atom_pairs(molecule.n_atoms)
+    radii = np.array([covalent_radius(number) for number in molecule.numbers])
+    stretch = pair_distances(positions) / (radii[first] + radii[second])
+    fragment, found = np.arange(molecule.n_atoms), []
+    for pair in np.argsort(stretch):
+        i, j = int(first[pair]), int(second[pair])
+        if stretch[pair] < _BOND or fragment[i] != fragment[j]:
+            found.append((i, j))
+            fragment[fragment == fragment[j]] = fragment[i]
+    return sorted(found)
+
+
+def telling_coordinates(molecule: Molecule, positions: FloatArray) -> list[Coordinate]:
+    """Return one bond, angle and torsion of each kind, and the asymmetry of bridging hydrogens."""
+    linked = bonds(molecule, positions)
+    neighbours: list[list[int]] = [[] for _ in range(molecule.n_atoms)]
+    for i, j in linked:
+        neighbours[i].append(j)
+        neighbours[j].append(i)
+    angles = [
+        (i, j, k) for j, ends in enumerate(neighbours) for i, k in itertools.combinations(ends, 2)
+    ]
+    bridges = [(i, j, k) for i, j, k in angles if molecule.numbers[j] == 1]
+    axes = [(j, k) for j, k in linked] + [(i, k) for i, _, k in bridges]
+    torsions = [
+        (i, j, k, m)
+        for j, k in axes
+        for i, m in itertools.product(neighbours[j], neighbours[k])
+        if len({i, j, k, m}) == 4
+        and all(15 < _measure(positions, bend) < 165 for bend in ((i, j, k), (j, k, m)))
+    ]
+    kinds: dict[tuple[tuple[int, int], ...], Coordinate] = {}
+    for atoms in (*linked, *((i, k) for i, _, k in bridges), *angles, *torsions):
+        kind = tuple((int(molecule.numbers[atom]), len(neighbours[atom])) for atom in atoms)
+        kinds.setdefault(min(kind, kind[::-1]), Coordinate(atoms))
+    return [Coordinate((i, j), (j, k)) for i, j, k in bridges] + list(kinds.values())

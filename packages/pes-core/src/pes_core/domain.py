@@ -1,0 +1,111 @@
+"""Where the data of a one-molecule fit end."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pes_data import BoolArray, FloatArray, InputError, IntArray
+from pes_data.geometry import pair_distances
+
+if TYPE_CHECKING:
+    from pes_data.container import Record
+
+_KIND, _FORMAT_VERSION = "domain", 1
+_MAX_LANDMARKS = 1000
+_MAX_CANDIDATES = 10_000
+_MARGIN = 0.05  # of each range
+_BLOCK = 2048
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A region in the logarithms of the distances, sorted within each class of equivalent pairs.
+
+    A geometry is inside if every one of those is within the training range (plus a margin), and
+    some landmark, a well-spread subset of the training frames, is within `radius`.
+    """
+
+    pair_classes: IntArray  # (n_pairs,)
+    lower: FloatArray  # (n_pairs,)
+    upper: FloatArray  # (n_pairs,)
+    landmarks: FloatArray  # (n_landmarks, n_pairs)
+    radius: float
+
+    @classmethod
+    def around(cls, positions: FloatArray, pair_classes: IntArray) -> "Domain":
+        """Enclose training geometries (n_frames, n_atoms, 3)."""
+        lower, upper = np.full(len(pair_classes), np.inf), np.full(len(pair_classes), -np.inf)
+        landmarks = np.empty((0, len(pair_classes)))
+        cover = 0.0
+        for start in range(0, len(positions), _MAX_CANDIDATES):
+            shapes = _shapes(positions[start : start + _MAX_CANDIDATES], pair_classes)
+            lower, upper = np.minimum(lower, shapes.min(0)), np.maximum(upper, shapes.max(0))
+            landmarks, gap = _spread(np.vstack([landmarks, shapes]))
+            cover = max(cover, gap)
+        spacing = _squared_distances(landmarks, landmarks)
+        np.fill_diagonal(spacing, np.inf)
+        typical = np.quantile(np.sqrt(spacing.min(axis=1)), 0.95) if len(landmarks) > 1 else 0.0
+        margin = _MARGIN * (upper - lower) + 1e-3
+        radius = max(1.5 * float(typical), 2 * cover, 0.02)
+        return cls(pair_classes, lower - margin, upper + margin, landmarks, radius)
+
+    def remoteness(self, positions: FloatArray) -> FloatArray:
+        """Return, for (n_frames, n_atoms, 3), a distance from the data that is above 1 outside."""
+        result = np.empty(len(positions))
+        for start in range(0, len(positions), _BLOCK):
+            shapes = _shapes(positions[start : start + _BLOCK], self.pair_classes)
+            nearest = np.sqrt(_squared_distances(shapes, self.landmarks).min(axis=1)) / self.radius
+            excess = np.maximum(self.lower - shapes, shapes - self.upper).max(axis=1)
+            result[start : start + _BLOCK] = np.where(excess > 0, 1 + excess + nearest, nearest)
+        return result
+
+    def outside(self, positions: FloatArray) -> BoolArray:
+        return ~(self.remoteness(positions) <= 1)  # NaN is outside
+
+    def to_record(self) -> "Record":
+        from pes_data.container import Record
+
+        arrays = {n: getattr(self, n) for n in ("pair_classes", "lower", "upper", "landmarks")}
+        return Record(_KIND, _FORMAT_VERSION, {"radius": self.radius}, arrays)
+
+    @classmethod
+    def from_record(cls, record: "Record", n_atoms: int) -> "Domain":
+        record.require(_KIND, _FORMAT_VERSION)
+        domain = cls(radius=float(record.meta["radius"]), **record.arrays)
+        rows = (domain.pair_classes, domain.lower, domain.upper, domain.landmarks[0])
+        if any(row.shape != (n_atoms * (n_atoms - 1) // 2,) for row in rows):
+            raise InputError("describes its training range for another molecule.")
+        return domain
+
+
+def _shapes(positions: FloatArray, pair_classes: IntArray) -> FloatArray:
+    logarithms = np.log(np.clip(pair_distances(positions), 1e-6, 1e6))
+    for members in np.flatnonzero(np.bincount(pair_classes) > 1):
+        columns = pair_classes == members
+        logarithms[:, columns] = np.sort(logarithms[:, columns], axis=1)
+    return logarithms
+
+
+def _squared_distances(a: FloatArray, b: FloatArray) -> FloatArray:
+    return np.maximum(np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * a @ b.T, 0)
+
+
+def _spread(shapes: FloatArray) -> tuple[FloatArray, float]:
+    chosen, gap = farthest_points(shapes, _MAX_LANDMARKS)
+    return shapes[chosen], gap
+
+
+def farthest_points(points: FloatArray, count: int, first: int = 0) -> tuple[IntArray, float]:
+    """Choose up to `count` distinct rows, each as far as can be from those before it.
+
+    Also return how far the remotest row left over is from the chosen ones.
+    """
+    squares, nearest = np.vecdot(points, points), np.full(len(points), np.inf)
+    chosen = [first]
+    while True:
+        last = chosen[-1]
+        nearest = np.minimum(nearest, squares + squares[last] - 2 * (points @ points[last]))
+        if len(chosen) == count or nearest.max() < 1e-10:
+            return np.array(chosen), float(np.sqrt(max(nearest.max(), 0)))
+        chosen.append(int(np.argmax(nearest)))

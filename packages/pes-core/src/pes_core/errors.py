@@ -1,0 +1,35 @@
+"""Ways in which a calculation declines to give a number."""
+
+from pes_data import Dataset, FloatArray, Molecule, PesError
+
+
+class ConvergenceError(PesError):
+    """A search or an average did not converge."""
+
+
+class EvaluationError(PesError):
+    """A surface could not give an energy, as when an SCF fails."""
+
+
+class GeometryError(PesError):
+    """A failure that particular geometries caused. Label `geometries` and refit to mend it."""
+
+    def __init__(self, message: str, molecule: Molecule, positions: FloatArray) -> None:
+        super().__init__(message, molecule, positions)
+        self.molecule = molecule
+        self.positions = positions.reshape(-1, molecule.n_atoms, 3).copy()
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    @property
+    def geometries(self) -> Dataset:
+        return Dataset.from_arrays(self.molecule, self.positions)
+
+
+class OutsideDataError(GeometryError):
+    """The answer depends on geometries unlike those that the surface was fitted to."""
+
+
+class HoleError(GeometryError):
+    """The surface falls below its supposed minimum."""

@@ -1,0 +1,118 @@
+"""What every model fitted to one molecule shares: atom order, symmetry, range and provenance."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pes_core.binding import assign_atoms
+from pes_core.domain import Domain
+from pes_core.potential import Potential
+from pes_core.surface import Surface
+from pes_core.symmetry import PermutationGroup, pair_classes
+from pes_data import BoolArray, Dataset, FloatArray, InputError, IntArray, Molecule
+from pes_data.container import Record, package_versions
+
+_KIND, _FORMAT_VERSION = "training", 1
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a model remembers of its data."""
+
+    molecule: Molecule
+    group: PermutationGroup
+    domain: Domain
+    lowest: FloatArray  # the geometry of lowest energy
+    provenance: Mapping[str, Any]
+
+    @classmethod
+    def of(
+        cls, data: Dataset, group: PermutationGroup, package: str, settings: Mapping[str, Any]
+    ) -> "Training":
+        provenance = {
+            "level": data.level,
+            "frames": len(data),
+            "data_sha256": data.digest(),
+            "settings": dict(settings),
+            "versions": package_versions("pes-core", package),
+        }
+        domain = Domain.around(data.positions, pair_classes(group))
+        lowest = data.positions[np.argmin(data.energies)]
+        return cls(data.molecule, group, domain, lowest, provenance)
+
+    def to_record(self) -> Record:
+        meta = {"molecule": self.molecule.to_dict(), "provenance": self.provenance}
+        arrays = {"permutations": self.group.generators, "lowest": self.lowest}
+        return Record(_KIND, _FORMAT_VERSION, meta, arrays, {"domain": self.domain.to_record()})
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Training":
+        record.require(_KIND, _FORMAT_VERSION)
+        molecule = Molecule(**record.meta["molecule"])
+        group = PermutationGroup(molecule.n_atoms, record.arrays["permutations"])
+        if np.any(molecule.numbers[group.generators] != molecule.numbers):
+            raise InputError("permutes unlike atoms.")
+        domain = Domain.from_record(record.children["domain"], molecule.n_atoms)
+        lowest = record.arrays["lowest"].reshape(molecule.n_atoms, 3)
+        return cls(molecule, group, domain, lowest, record.meta["provenance"])
+
+
+class FittedPotential(Potential):
+    """A model of one species. A subclass gives `_bind`, `to_record` and `from_record`."""
+
+    molecule: Molecule
+
+    def __init__(self, training: Training) -> None:
+        self.training = training
+        self.molecule = training.molecule
+
+    @cached_property
+    def level(self) -> str:
+        record = self.to_record()
+        source = self.training.provenance.get("level") or "unnamed data"
+        return f"{record.kind} fit to {source} {record_digest(record)}"
+
+    def describe(self) -> dict[str, Any]:
+        known = self.training
+        return {
+            "molecule": str(self.molecule),
+            "permutations": known.group.order,
+            **known.provenance,
+        }
+
+    def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
+        known = self.training
+        order = assign_atoms(
+            known.molecule, known.group, known.domain, known.lowest, molecule, reference
+        )
+        return self._bind(molecule, order)
+
+    @abstractmethod
+    def _bind(self, molecule: Molecule, order: IntArray) -> Surface:
+        """Return the surface for a molecule whose atom `order[i]` is the model's atom i."""
+
+
+class FittedSurface(Surface):
+    """A surface that knows its model's symmetry and range in the user's atom order."""
+
+    def __init__(self, molecule: Molecule, training: Training, order: IntArray) -> None:
+        super().__init__(molecule, training.group.relabelled(order))
+        self._domain, self._order = training.domain, order
+
+    def _outside(self, batch: FloatArray) -> BoolArray:
+        return self._domain.outside(batch[:, self._order])
+
+
+def record_digest(record: Record) -> str:
+    """Return a short hash of what decides a model's predictions, leaving out its provenance."""
+    digest = hashlib.sha256(repr(sorted(record.meta.items())).encode())
+    for name in sorted(record.arrays):
+        digest.update(np.ascontiguousarray(record.arrays[name]).tobytes())
+    for name, child in sorted(record.children.items()):
+        digest.update(name.encode() if child.kind == _KIND else record_digest(child).encode())
+    return digest.hexdigest()[:12]

@@ -1,0 +1,66 @@
+"""Errors of a potential against labelled frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core.errors import EvaluationError
+from pes_core.potential import Potential
+from pes_core.progress import Progress, silent
+from pes_data import BoolArray, Dataset, FloatArray
+
+_BLOCK = 200
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Unweighted errors in eV and, per Cartesian component, eV/Å; None without force labels."""
+
+    energies: FloatArray  # (n_frames,), the labels
+    energy_errors: FloatArray  # (n_frames,), prediction minus label
+    force_errors: FloatArray  # (n_frames,), root mean square; NaN without labels
+    outside: BoolArray  # (n_frames,)
+    force_rmse: float | None
+    force_mae: float | None
+
+    @property
+    def energy_rmse(self) -> float:
+        return float(np.sqrt(np.mean(self.energy_errors**2)))
+
+    @property
+    def energy_mae(self) -> float:
+        return float(np.mean(np.abs(self.energy_errors)))
+
+
+def prediction_errors(potential: Potential, data: Dataset, progress: Progress = silent) -> Errors:
+    data.require_energies()
+    energy_errors, force_errors = np.full((2, len(data)), np.nan)
+    outside = np.zeros(len(data), dtype=bool)
+    squares = magnitudes = 0.0
+    components = done = 0
+    for rows, part in data.by_molecule():
+        surface = potential.surface(part.molecule, part.positions[np.argmin(part.energies)])
+        has_forces = part.has_forces
+        for start in range(0, len(part), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            positions, labelled = part.positions[block], has_forces[block]
+            if labelled.any():
+                energies, forces = surface.energy_and_forces(positions)
+                misses = (forces - part.forces[block])[labelled]
+                force_errors[rows[block][labelled]] = np.sqrt(np.mean(misses**2, axis=(1, 2)))
+                squares += float(np.sum(misses**2))
+                magnitudes += float(np.sum(np.abs(misses)))
+                components += misses.size
+            else:
+                energies = surface.energy(positions)
+            energy_errors[rows[block]] = energies - part.energies[block]
+            outside[rows[block]] = surface.outside(positions)
+            done += len(positions)
+            progress("Testing", done, len(data))
+    if not np.isfinite(energy_errors).all():
+        frame = np.argmin(np.isfinite(energy_errors))
+        raise EvaluationError(f"The surface has no finite energy for frame {frame}.")
+    rmse, mae = (
+        ((squares / components) ** 0.5, magnitudes / components) if components else (None, None)
+    )
+    return Errors(data.energies, energy_errors, force_errors, outside, rmse, mae)

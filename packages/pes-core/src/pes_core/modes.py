@@ -1,0 +1,87 @@
+"""Normal modes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core.surface import Surface
+from pes_data import FloatArray, InputError, Molecule, units
+from pes_data.geometry import centred
+
+# ħω in eV for a mass-weighted force constant of 1 eV / (Å² u).
+QUANTUM = units.HBAR / units.MASS_ENERGY**0.5
+_LINEAR = 2e-3  # a molecule thinner than this share of its length is linear
+
+
+@dataclass(frozen=True)
+class NormalModes:
+    """The vibrations at one geometry, in ascending order; imaginary ones are negative."""
+
+    molecule: Molecule
+    positions: FloatArray  # (n_atoms, 3)
+    quanta: FloatArray  # (n_modes,), ħω in eV
+    vectors: FloatArray  # (n_modes, n_atoms, 3), orthonormal in mass-weighted coordinates
+
+    @property
+    def wavenumbers(self) -> FloatArray:
+        """Frequencies in cm⁻¹."""
+        return self.quanta / units.WAVENUMBER
+
+    @property
+    def zero_point_energy(self) -> float:
+        """Half the sum of the real quanta, in eV."""
+        return float(self.quanta[self.quanta > 0].sum() / 2)
+
+    def ground_state_widths(self, softest: float = 0.0) -> FloatArray:
+        """Standard deviations of |ψ|² along the modes, in √u Å. Quanta count as at least
+        `softest` (eV), since a straight line does not follow a soft mode far."""
+        return QUANTUM / np.sqrt(2 * np.maximum(np.abs(self.quanta), softest))
+
+    def displaced(self, amplitudes: FloatArray) -> FloatArray:
+        """Return positions (..., n_atoms, 3) for amplitudes (..., n_modes) in √u Å."""
+        shifts = np.tensordot(amplitudes, self.vectors, axes=1)
+        return self.positions + shifts / np.sqrt(self.molecule.masses)[:, None]
+
+
+def internal_basis(positions: FloatArray, masses: FloatArray, is_free: bool = True) -> FloatArray:
+    """Return orthonormal mass-weighted directions (3 n_atoms, n_modes) that neither translate nor
+    rotate the molecule: 3n − 6, or 3n − 5 if it is linear, or all 3n if it is not free."""
+    if not is_free:
+        return np.eye(positions.size)
+    roots = np.sqrt(masses)[:, None]
+    arms = centred(positions, masses) * roots
+    _, spreads, axes = np.linalg.svd(np.vstack([arms, np.zeros((2, 3))]), full_matrices=False)
+    turning = axes[1:] if spreads[1] <= _LINEAR * spreads[0] else axes
+    rigid = [(roots * axis).ravel() for axis in axes]
+    rigid += [np.cross(axis, arms).ravel() for axis in turning if len(masses) > 1]
+    return np.linalg.qr(np.array(rigid).T, mode="complete")[0][:, len(rigid) :]
+
+
+def modes_from_hessian(
+    molecule: Molecule, positions: FloatArray, hessian: FloatArray, is_free: bool = True
+) -> NormalModes:
+    basis = internal_basis(positions, molecule.masses, is_free)
+    weighted = basis / np.repeat(np.sqrt(molecule.masses), 3)[:, None]
+    curvatures, vectors = np.linalg.eigh(weighted.T @ hessian @ weighted)
+    vectors = (basis @ vectors).T
+    # Fix the arbitrary signs, so that draws do not depend on the eigensolver.
+    vectors *= np.where(vectors @ np.cos(np.arange(positions.size)) < 0, -1, 1)[:, None]
+    quanta = np.sign(curvatures) * QUANTUM * np.sqrt(np.abs(curvatures))
+    return NormalModes(molecule, positions, quanta, vectors.reshape(-1, *positions.shape))
+
+
+def normal_modes(surface: Surface, positions: FloatArray) -> NormalModes:
+    """Return the modes at one geometry (n_atoms, 3), which should be stationary."""
+    positions = one_geometry(surface, positions)
+    surface.require_inside(positions, "The geometry")
+    return modes_from_hessian(
+        surface.molecule, positions, surface.hessian(positions), surface.is_free
+    )
+
+
+def one_geometry(surface: Surface, positions: FloatArray) -> FloatArray:
+    """Return a checked float64 copy of one geometry."""
+    geometry = np.array(positions, dtype=np.float64)
+    if geometry.shape != (surface.molecule.n_atoms, 3) or not np.isfinite(geometry).all():
+        raise InputError(f"Expected one finite geometry of shape ({surface.molecule.n_atoms}, 3).")
+    return geometry

@@ -1,0 +1,64 @@
+"""What one fits, saves or names."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pes_core.surface import Surface
+from pes_data import Dataset, FloatArray, InputError, Molecule
+
+if TYPE_CHECKING:
+    from ase.calculators.calculator import Calculator
+
+    from pes_data.container import Record
+
+
+class Potential(ABC):
+    """A method or a model. It holds parameters only, so it can be sent to worker processes."""
+
+    molecule: Molecule | None = None  # set by a model that serves one species only
+
+    @property
+    @abstractmethod
+    def level(self) -> str:
+        """Text that differs whenever the energies could; stored labels are keyed by it."""
+
+    @abstractmethod
+    def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
+        """Bind to a molecule in the user's atom order, refusing one that cannot be served.
+
+        Where like atoms are not all equivalent, their roles are read once from the `reference`
+        geometry (n_atoms, 3).
+        """
+
+    def calculator(
+        self, charge: int | None = None, multiplicity: int | None = None
+    ) -> "Calculator":
+        """Return an ASE calculator.
+
+        Charge and multiplicity come from the arguments, else the atoms, else the model.
+        """
+        from pes_core.ase_bridge import PotentialCalculator
+
+        return PotentialCalculator(self, charge, multiplicity)
+
+    def describe(self) -> dict[str, Any]:
+        """Return plain facts about the potential, for `pes info`."""
+        return {"level": self.level}
+
+    def to_record(self) -> "Record":
+        """Return what `save` writes. A fitted model also has a class method `from_record`."""
+        raise InputError(
+            f"{self.level} is not a fitted model. Load it by name instead of saving it."
+        )
+
+    def save(self, path: str | Path) -> None:
+        from pes_data.container import write_record
+
+        write_record(path, self.to_record())
+
+
+class Learner(Protocol):
+    """Anything that fits a potential to a data set."""
+
+    def __call__(self, data: Dataset, /) -> Potential: ...

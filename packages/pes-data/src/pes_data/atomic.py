@@ -1,0 +1,35 @@
+"""Files that are either complete or absent."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pes_data.errors import InputError
+
+
+def require_writable(path: str | Path) -> None:
+    """Refuse, before any work is done, an output that could not be written."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file name.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: {folder} is not a writable folder.")
+
+
+@contextmanager
+def atomic_path(path: str | Path) -> Iterator[Path]:
+    """Yield a temporary name that replaces `path` only if the block succeeds."""
+    require_writable(path)
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)

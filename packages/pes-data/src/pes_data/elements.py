@@ -1,0 +1,51 @@
+"""Symbols, isotope masses (u) and covalent radii (Å)."""
+
+import re
+from functools import cache, lru_cache
+
+import periodictable
+
+from pes_data.errors import InputError
+
+HEAVIEST = 118
+_NUMBERS = {periodictable.elements[z].symbol.lower(): z for z in range(1, HEAVIEST + 1)}
+_HYDROGEN_ISOTOPES = {"d": 2, "t": 3}
+# A mass number in front (13C) and a serial number behind (H1) are both common.
+_LABEL = re.compile(r"(\d{1,3})?([a-z]{1,2})_?\d{0,6}")
+
+
+def symbol(number: int) -> str:
+    return periodictable.elements[int(number)].symbol
+
+
+@cache
+def common_mass(number: int) -> float:
+    """Return the mass of the most abundant isotope, as spectroscopy uses."""
+    element = periodictable.elements[int(number)]
+    isotope = max(element, key=lambda isotope: isotope.abundance)
+    return float(isotope.mass if isotope.abundance > 0 else element.mass)
+
+
+@cache
+def covalent_radius(number: int) -> float:
+    return float(periodictable.elements[int(number)].covalent_radius or 2.0)
+
+
+@lru_cache(maxsize=4096)
+def parse_atom(label: str) -> tuple[int, float]:
+    """Return the atomic number and mass for a label such as `O`, `cl`, `8`, `D`, `13C` or `H2`."""
+    text = label.strip().lower()
+    if text.isdecimal() and len(text) <= 3 and 1 <= int(text) <= HEAVIEST:
+        return int(text), common_mass(int(text))
+    match = _LABEL.fullmatch(text)
+    if match and match[2] in _HYDROGEN_ISOTOPES and not match[1]:
+        return 1, float(periodictable.elements[1][_HYDROGEN_ISOTOPES[match[2]]].mass)
+    if not match or match[2] not in _NUMBERS:
+        raise InputError(f"{label[:20]!r} is not an element.")
+    number = _NUMBERS[match[2]]
+    if not match[1]:
+        return number, common_mass(number)
+    element = periodictable.elements[number]
+    if int(match[1]) not in element.isotopes:
+        raise InputError(f"{element.symbol} has no isotope of mass number {match[1]}.")
+    return number, float(element[int(match[1])].mass)

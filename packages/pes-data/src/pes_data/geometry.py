@@ -1,0 +1,34 @@
+"""Distances and superposition, for positions of shape (..., n_atoms, 3)."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from pes_data.arrays import FloatArray, IntArray, frozen
+
+
+@lru_cache(maxsize=64)
+def atom_pairs(n_atoms: int) -> tuple[IntArray, IntArray]:
+    """Return the two atoms of every pair, in the order 01, 02, ..., 12, ..."""
+    first, second = np.triu_indices(n_atoms, 1)
+    return frozen(first), frozen(second)
+
+
+def pair_distances(positions: FloatArray) -> FloatArray:
+    """Return all distances, (..., n_pairs), in the order of `atom_pairs`."""
+    first, second = atom_pairs(positions.shape[-2])
+    bonds = positions[..., first, :] - positions[..., second, :]
+    return np.sqrt(np.einsum("...k,...k->...", bonds, bonds))
+
+
+def centred(positions: FloatArray, weights: FloatArray) -> FloatArray:
+    """Move the weighted centre to the origin."""
+    return positions - (weights @ positions)[..., None, :] / weights.sum()
+
+
+def best_rotation(moving: FloatArray, target: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return the proper rotations R (..., 3, 3) that bring centred `moving @ R` nearest to
+    centred `target` (Kabsch)."""
+    left, _, right = np.linalg.svd(np.swapaxes(moving * weights[:, None], -1, -2) @ target)
+    left[..., -1] *= np.linalg.det(left @ right)[..., None]
+    return left @ right

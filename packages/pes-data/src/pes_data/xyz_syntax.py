@@ -1,0 +1,157 @@
+"""Splits xyz text into frames, fields and key=value pairs, without giving them a meaning."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+from pes_data.errors import InputError
+
+MAX_ATOMS = 100_000
+MAX_LINE = 1_000_000
+_MAX_TITLE_LINES = 5
+
+_COUNT = re.compile(r"(\d{1,15})[\s,;]*(?:[#!].*)?")
+_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][+-]?\d+)?|nan|inf|infinity)", re.I)
+_INTEGER = re.compile(r"[+-]?(?:0|[1-9]\d{0,17})")
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_PAIR = re.compile(
+    rf"""(?<![^\s,;(])({_QUOTED}|[^\s=",;(]+)\s*=\s*"""
+    rf"""({_QUOTED}|'[^']*'|\{{[^{{}}]*\}}|\[[^=]*\]|[^\s"]*)"""
+)
+_BOOLEANS = {"T": True, "True": True, "true": True, "F": False, "False": False, "false": False}
+
+
+@dataclass(frozen=True)
+class Block:
+    """The text of one frame."""
+
+    index: int
+    line: int  # of the atom count, from 1
+    comment: str
+    rows: list[list[str]]
+
+
+def blocks(file: TextIO) -> Iterator[Block]:
+    """Yield every frame. Blank rows, and a title above the first frame, are passed over."""
+    lines = _lines(file)
+    index = titles = 0
+    for number, line in lines:
+        if _is_blank(line):
+            continue
+        count = _COUNT.fullmatch(line)
+        if not count:
+            is_title = index == 0 and titles < _MAX_TITLE_LINES and not _looks_like_atom(line)
+            if is_title and not re.search("=|bohr|charge", line, re.I):
+                titles += 1
+                continue
+            advice = (
+                f"Does frame {index - 1} have more atoms than its count says?"
+                if index
+                else "An xyz frame is the number of atoms, a comment line, then a line per atom."
+            )
+            raise InputError(
+                f"line {number}: expected an atom count, found {line[:60]!r}. {advice}"
+            )
+        n_atoms = int(count[1])
+        where = f"frame {index} (line {number})"
+        if not 1 <= n_atoms <= MAX_ATOMS:
+            raise InputError(f"{where}: the atom count must be 1 to {MAX_ATOMS}, not {n_atoms}.")
+        _, first_line = next(lines, (0, ""))
+        comment, rows = first_line, []
+        for _, text in lines:
+            if _is_blank(text):
+                continue
+            if not rows and _is_blank(comment) and not _looks_like_atom(text):
+                comment = text
+                continue
+            if _COUNT.fullmatch(text):
+                break
+            rows.append(fields(text))
+            if len(rows) == n_atoms:
+                break
+        if len(rows) < n_atoms:
+            cause = (
+                "The comment line after the count is missing."
+                if _looks_like_atom(first_line)
+                else "The file is cut short or the count is wrong."
+            )
+            raise InputError(f"{where}: expected {n_atoms} atoms, found {len(rows)}. {cause}")
+        yield Block(index, number, comment.rstrip(",;"), rows)
+        index += 1
+
+
+def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
+        if "\0" in line:
+            raise InputError("is not UTF-8 text. Save it as UTF-8, or check its format.")
+        if len(line) == MAX_LINE:
+            raise InputError(f"line {number}: is longer than {MAX_LINE} characters.")
+        # Files joined with cat keep a byte-order mark at each seam.
+        yield number, line.lstrip("\ufeff").strip()
+
+
+def _is_blank(line: str) -> bool:
+    return not line.strip(",; \t")
+
+
+def _looks_like_atom(line: str) -> bool:
+    row = fields(line)
+    return len(row) >= 4 and "=" not in line and all(map(is_number, row[1:4]))
+
+
+def fields(line: str) -> list[str]:
+    """Split an atom's line at white space, semicolons, or commas that are not decimal marks."""
+    if "#" in line or "!" in line:
+        line = re.split(r"\s[#!]", line)[0]
+    if ";" in line:
+        return line.replace(";", " ").split()
+    if "," in line and re.match(r"[^\s,]+\s*,|.*,\s", line):
+        return line.replace(",", " ").split()
+    return line.split()
+
+
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text.replace("−", "-")) is not None
+
+
+def number(text: str) -> float:
+    """Read a real number, allowing Fortran's D exponent."""
+    if not is_number(text):
+        advice = " Write decimals with a point." if "," in text else ""
+        raise InputError(f"{text[:30]!r} is not a number.{advice}")
+    return float(text.replace("−", "-").lower().replace("d", "e"))
+
+
+def key_values(comment: str) -> tuple[dict[str, Any], str]:
+    """Return a comment line's key=value pairs and the text left over."""
+    pairs: dict[str, Any] = {}
+    for raw_key, text in _PAIR.findall(comment) if "=" in comment else ():
+        key = _unquote(raw_key)
+        value = _unquote(text) if text[:1] in ('"', "'") else scalar(text.rstrip(",;"))
+        if pairs.setdefault(key, value) is not value and pairs[key] != value:
+            raise InputError(f"the key {key!r} appears twice with different values.")
+    return pairs, " ".join((_PAIR.sub(" ", comment) if pairs else comment).split())
+
+
+def scalar(text: str) -> Any:
+    """Return the boolean, integer or real number that `text` spells, or else the text."""
+    if text in _BOOLEANS:
+        return _BOOLEANS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    # Serial numbers such as 007 are names.
+    return number(text) if is_number(text) and not text.isdecimal() else text
+
+
+def quote(text: str) -> str:
+    """Quote text so that it stays one value on one line."""
+    for plain, escaped in (("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("\r", "\\r")):
+        text = text.replace(plain, escaped)
+    return f'"{text}"'
+
+
+def _unquote(text: str) -> str:
+    if text[:1] not in ('"', "'"):
+        return text
+    return re.sub(r"\\([\\\"nr])", lambda m: {"n": "\n", "r": "\r"}.get(m[1], m[1]), text[1:-1])

@@ -1,0 +1,83 @@
+"""Writes extxyz in Å and eV, with every digit."""
+
+import re
+from typing import Any, TextIO
+
+import numpy as np
+
+from pes_data.dataset import Dataset, Frame
+from pes_data.elements import common_mass
+from pes_data.errors import InputError
+from pes_data.xyz_syntax import quote
+
+_RESERVED = {
+    *("properties", "energy", "dipole", "charge", "multiplicity", "level", "pbc", "lattice"),
+    *("energy_unit", "length_unit", "force_unit"),
+}
+
+
+def write_xyz(file: TextIO, data: Dataset) -> None:
+    if clash := [name for name in data.columns if name.lower() in _RESERVED]:
+        raise InputError(f"extxyz reserves the column name {clash[0]!r}. Rename it or write .h5.")
+    isotopic = {
+        m: not np.array_equal(m.masses, [common_mass(z) for z in m.numbers]) for m in data.molecules
+    }
+    symbols = {molecule: [[name] for name in molecule.symbols] for molecule in data.molecules}
+    for frame in data:
+        table: dict[str, list[list[Any]]] = {
+            "species": symbols[frame.molecule],
+            "pos": frame.positions.tolist(),
+        }
+        if frame.forces is not None:
+            table["forces"] = frame.forces.tolist()
+        if isotopic[frame.molecule]:
+            table["masses"] = frame.molecule.masses[:, None].tolist()
+        table |= frame.atom_columns
+        layout = ":".join(f"{_word(k)}:{_type(rows)}:{len(rows[0])}" for k, rows in table.items())
+        file.write(f"{frame.molecule.n_atoms}\nProperties={layout} {_comment(frame, data.level)}\n")
+        for parts in zip(*table.values()):
+            file.write(" ".join(_field(value) for part in parts for value in part) + "\n")
+
+
+def _comment(frame: Frame, level: str | None) -> str:
+    keys = {
+        "energy": frame.energy,
+        "dipole": None if frame.dipole is None else frame.dipole.tolist(),
+        "charge": frame.molecule.charge,
+        "multiplicity": frame.molecule.multiplicity,
+        "level": level,
+        **frame.columns,
+        "energy_unit": "eV",
+        "length_unit": "angstrom",
+        "pbc": "F F F",
+    }
+    return " ".join(
+        (key if re.fullmatch(r"[\w.-]+", key) else quote(key)) + "=" + _value(value)
+        for key, value in keys.items()
+        if value is not None
+    )
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return quote(" ".join(map(str, value)))
+    return _field(value) if isinstance(value, bool | int | float) else quote(str(value))
+
+
+def _field(value: Any) -> str:
+    if isinstance(value, bool):
+        return "T" if value else "F"
+    return repr(value) if isinstance(value, int | float) else _word(str(value))
+
+
+def _word(text: str) -> str:
+    if not re.fullmatch(r'[^\s:;"#!]+', text):
+        raise InputError(f"extxyz cannot hold {text!r} in a per-atom column. Write .h5 instead.")
+    return text
+
+
+def _type(rows: list[list[Any]]) -> str:
+    kinds = {type(value) for row in rows for value in row}
+    if kinds == {bool}:
+        return "L"
+    return "I" if kinds == {int} else "R" if kinds <= {int, float} else "S"

@@ -1,0 +1,61 @@
+"""Carries an energy from a fitted surface to the method that it was fitted to."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core import EvaluationError, Surface
+from pes_data import Dataset
+from pes_dmc.run import State
+
+_MAX_FAILED = 0.02
+
+
+@dataclass(frozen=True)
+class Correction:
+    """All in eV."""
+
+    shift: float  # the mean of V_true − V_fit over |ψ|²
+    statistical_error: float
+    second_order: float  # estimated size of what first order leaves out
+    rms: float  # of V_true − V_fit about its mean
+    labelled: Dataset
+
+    @property
+    def error(self) -> float:
+        return math.hypot(self.statistical_error, self.second_order)
+
+
+def first_order_correction(
+    surface: Surface,
+    state: State,
+    label: Callable[[Dataset], Dataset],
+    count: int = 2000,
+    seed: int = 0,
+) -> Correction:
+    """Label up to `count` geometries drawn from |ψ|². `label` may drop frames that fail, and
+    must keep the columns of the rest."""
+    wavefunction = state.wavefunction
+    chosen, repeats = np.unique(
+        wavefunction.draw(count, np.random.default_rng(seed)), return_counts=True
+    )
+    wanted = Dataset.from_arrays(surface.molecule, wavefunction.positions[chosen])
+    labelled = label(wanted.with_columns(draws=repeats, snapshot=wavefunction.snapshot[chosen]))
+    if len(labelled) < (1 - _MAX_FAILED) * len(wanted):
+        raise EvaluationError(
+            f"The method failed on {len(wanted) - len(labelled)} of {len(wanted)} geometries that "
+            "the ground state visits, so the fit cannot be checked against it."
+        )
+    weights = labelled.columns["draws"].astype(float)
+    weights /= weights.sum()
+    misses = labelled.energies - surface.energy(labelled.positions)
+    shift = float(weights @ misses)
+    variance = float(weights @ (misses - shift) ** 2)
+    # Walkers of a snapshot are relatives, so the scatter between snapshots is the safer measure.
+    by_snapshot = np.bincount(labelled.columns["snapshot"].astype(int), weights * (misses - shift))
+    error = max(np.sum(by_snapshot**2), variance * np.sum(weights**2)) ** 0.5
+    # Second order is variance / gap; a fit's error couples to states two or more quanta up.
+    gap = 2 * float(np.mean(np.abs(state.minimum.modes.quanta)))
+    return Correction(shift, float(error), variance / gap, variance**0.5, labelled)

@@ -1,0 +1,45 @@
+"""Short runs that look for holes instead of stopping at the first."""
+
+import numpy as np
+
+from pes_core import StationaryPoint, Surface
+from pes_data import FloatArray
+from pes_data.units import HBAR
+from pes_dmc.ensemble import Ensemble
+from pes_dmc.walk import hole_floor, in_hole
+
+_MAX_HOLES = 2000
+
+
+def explore(
+    surface: Surface,
+    minimum: StationaryPoint,
+    *,
+    mass_scale: float = 1.0,
+    deepest: StationaryPoint | None = None,
+    walkers: int = 2000,
+    steps: int = 1500,
+    seed: int | tuple[int, ...] = 0,
+) -> tuple[FloatArray, FloatArray]:
+    """Return the geometries that fell into holes, and ordinary walkers, each in random order.
+
+    Lighter walkers (`mass_scale` below 1) spread further, and find holes that physical ones
+    would meet only in a long run. A hole is what lies below `deepest`, if a lower minimum than
+    the starting one is known to be real.
+    """
+    dt = 0.2 * HBAR / minimum.modes.quanta.max()
+    ensemble = Ensemble(surface, minimum.positions, walkers, dt, "discrete", seed, mass_scale)
+    floor, holes, visited = hole_floor(deepest or minimum), [ensemble.positions[:0]], []
+    for step in range(steps):
+        ensemble.move()
+        fallen = in_hole(ensemble.energies, floor)
+        if fallen.any():
+            holes.append(ensemble.positions[fallen])
+            if fallen.all() or sum(map(len, holes)) > _MAX_HOLES:
+                break
+            ensemble.energies[fallen] = np.inf
+        ensemble.branch()
+        if (steps - 1 - step) % max(1, steps // 8) == 0 and step >= steps // 4:
+            visited.append(ensemble.positions.copy())
+    pools = (np.concatenate(holes), np.concatenate(visited or [ensemble.positions]))
+    return ensemble.rng.permutation(pools[0]), ensemble.rng.permutation(np.unique(pools[1], axis=0))

@@ -1,0 +1,41 @@
+"""Means of correlated series."""
+
+import numpy as np
+
+from pes_data import FloatArray
+
+MIN_BLOCKS = 8
+
+
+def blocked_error(series: FloatArray) -> float:
+    """Return the standard error of the mean, from overlapping blocks.
+
+    The block length B is the shortest with B³ > 2 n (error with B / error with 1)⁴, the rule of
+    Lee and others (2011), but leaves at least `MIN_BLOCKS` blocks.
+    """
+    n = len(series)
+    sums = np.concatenate([[0.0], np.cumsum(series - series.mean())])
+
+    def variance(length: int) -> float:
+        means = (sums[length:] - sums[:-length]) / length
+        return float(np.mean(means**2) * length / (n - length))
+
+    uncorrelated, length = variance(1), 1
+    while length < n // MIN_BLOCKS and length**3 * uncorrelated**2 < 2 * n * variance(length) ** 2:
+        length = min(n // MIN_BLOCKS, length + 1 + length // 4)
+    return variance(length) ** 0.5
+
+
+def marginal_truncation(series: FloatArray) -> int:
+    """Return how many leading values to drop, up to half, to minimise the naive error of the
+    mean of the rest (White's MSER)."""
+    backwards = series[::-1] - series[len(series) // 2 :].mean()
+    counts = np.arange(1, len(series) + 1)
+    scatter = np.cumsum(backwards**2) - np.cumsum(backwards) ** 2 / counts
+    return int(np.argmin((scatter / counts**2)[::-1][: len(series) // 2 + 1]))
+
+
+def drifts(series: FloatArray) -> bool:
+    """Whether the two halves differ by far more than their errors."""
+    early, late = np.array_split(series, 2)
+    return bool(abs(early.mean() - late.mean()) > 5 * np.hypot(*map(blocked_error, (early, late))))

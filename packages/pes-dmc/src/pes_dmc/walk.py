@@ -1,0 +1,119 @@
+"""A run in progress, and its checkpoint."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from pes_core import HoleError, Progress, StationaryPoint, Surface
+from pes_data import BoolArray, FloatArray, InputError
+from pes_data.container import Record, open_record, package_versions, write_record
+from pes_data.units import WAVENUMBER
+from pes_dmc.ensemble import Ensemble
+from pes_dmc.settings import Settings
+from pes_dmc.wavefunction import Genealogy, Snapshot
+
+KIND, FORMAT_VERSION = "dmc-checkpoint", 1
+CHECKPOINT_SECONDS = 30.0
+_MAX_RETURNED = 200
+_WALKER_ARRAYS = ("positions", "energies", "weights")
+
+
+def hole_floor(minimum: StationaryPoint) -> float:
+    """Return the energy (eV) below which a geometry is in a hole."""
+    return minimum.energy - min(300 * WAVENUMBER, minimum.modes.zero_point_energy / 20)
+
+
+def in_hole(energies: FloatArray, floor: float) -> BoolArray:
+    return ~np.isfinite(energies) | (energies < floor)
+
+
+class Walk:
+    def __init__(self, surface: Surface, minimum: StationaryPoint, settings: Settings) -> None:
+        self.settings, self._minimum = settings, minimum
+        self.ensemble = Ensemble(
+            surface,
+            minimum.positions,
+            settings.walkers,
+            settings.dt,
+            settings.weighting,
+            settings.seed,
+        )
+        self.genealogy = Genealogy(settings.steps, settings.descendant_steps)
+        self.energies: list[float] = []  # one per step
+        self.populations: list[float] = []
+
+    def run_to(self, steps: int, checkpoint: Path | None, progress: Progress) -> None:
+        ensemble, floor, saved = self.ensemble, hole_floor(self._minimum), time.monotonic()
+        for step in range(len(self.energies) + 1, steps + 1):
+            ensemble.move()
+            if not floor <= ensemble.energies.min() <= ensemble.energies.max() < np.inf:
+                raise self._hole(step, in_hole(ensemble.energies, floor))
+            energy, slots, parents = ensemble.branch()
+            self.genealogy.follow(step, ensemble, slots, parents)
+            self.energies.append(energy)
+            self.populations.append(ensemble.effective_size)
+            if checkpoint and (step == steps or time.monotonic() - saved >= CHECKPOINT_SECONDS):
+                self.save(checkpoint)
+                saved = time.monotonic()
+            progress("Diffusing", step, steps)
+
+    def _hole(self, step: int, fallen: BoolArray) -> HoleError:
+        depth = (self._minimum.energy - self.ensemble.energies[fallen].min()) / WAVENUMBER
+        what = (
+            f"lie up to {depth:,.0f} cm⁻¹ below the minimum"
+            if depth > 0
+            else "have no finite energy"
+        )
+        return HoleError(
+            f"The surface has a hole: at step {step}, {fallen.sum()} walker(s) {what}. Label these "
+            "geometries and refit; or, if they belong to a real, lower minimum, start from there.",
+            self.ensemble.surface.molecule,
+            self.ensemble.positions[fallen][:_MAX_RETURNED],
+        )
+
+    def _identity(self) -> dict[str, object]:
+        return {**asdict(self.settings), "molecule": self.ensemble.surface.molecule.to_dict()}
+
+    def save(self, path: Path) -> None:
+        snapshots = self.genealogy.snapshots
+        meta = {
+            "run": self._identity(),
+            "random_state": self.ensemble.rng.bit_generator.state,
+            "snapshot_steps": [snapshot.step for snapshot in snapshots],
+            "versions": package_versions("pes-core", "pes-dmc"),
+        }
+        arrays = {name: getattr(self.ensemble, name) for name in _WALKER_ARRAYS}
+        arrays |= {"trace": np.array(self.energies), "populations": np.array(self.populations)}
+        for i, snapshot in enumerate(snapshots):
+            arrays |= {
+                f"{n}_{i}": getattr(snapshot, n) for n in ("positions", "ancestors", "weights")
+            }
+        write_record(path, Record(KIND, FORMAT_VERSION, meta, arrays))
+
+    def restore(self, path: Path) -> None:
+        ensemble, advice = self.ensemble, "Restore the settings, or name a new checkpoint."
+        with open_record(path) as record:
+            record.require(KIND, FORMAT_VERSION)
+            arrays, stored = record.arrays, record.meta["run"]
+            if changed := [
+                key for key, value in self._identity().items() if stored.get(key) != value
+            ]:
+                raise InputError(f"is from a run with other {', '.join(changed)}. {advice}")
+            for name in _WALKER_ARRAYS:
+                getattr(ensemble, name)[:] = arrays[name].reshape(getattr(ensemble, name).shape)
+            now = ensemble.surface.energy(ensemble.positions[:16])
+            if not np.allclose(now, ensemble.energies[:16], rtol=0, atol=1e-7):
+                raise InputError(f"is from a run on another surface. {advice}")
+            ensemble.rng.bit_generator.state = record.meta["random_state"]
+            self.energies, self.populations = (
+                arrays["trace"].tolist(),
+                arrays["populations"].tolist(),
+            )
+            self.genealogy.snapshots = [
+                Snapshot(
+                    step, arrays[f"positions_{i}"], arrays[f"ancestors_{i}"], arrays[f"weights_{i}"]
+                )
+                for i, step in enumerate(record.meta["snapshot_steps"])
+            ]

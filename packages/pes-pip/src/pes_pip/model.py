@@ -1,0 +1,74 @@
+"""A fitted polynomial and its file."""
+
+from typing import Any
+
+import numpy as np
+
+from pes_core import Surface
+from pes_core.fitted import FittedPotential, Training
+from pes_data import FloatArray, InputError, IntArray, Molecule
+from pes_data.container import Record
+from pes_pip.basis import Basis
+from pes_pip.molien import MAX_ATOMS, MAX_ORDER
+from pes_pip.surface import PipSurface
+from pes_pip.variables import Variables
+
+KIND, FORMAT_VERSION = "pip", 1
+
+
+class PipModel(FittedPotential):
+    """E = Σ coefficient × term, in eV."""
+
+    def __init__(
+        self, training: Training, basis: Basis, variables: Variables, coefficients: FloatArray
+    ) -> None:
+        super().__init__(training)
+        n_atoms = training.molecule.n_atoms
+        n_pairs = n_atoms * (n_atoms - 1) // 2
+        basis.validate(n_pairs)
+        self.basis, self.variables = basis, variables
+        self.coefficients = np.array(coefficients, dtype=np.float64)
+        self.order = int(basis.degrees().max())
+        arrays = (self.coefficients, variables.scale, variables.offset)
+        if (
+            [array.shape for array in arrays] != [(basis.n_terms,), (n_pairs,), (n_pairs,)]
+            or not all(np.isfinite(array).all() for array in arrays)
+            or n_atoms > MAX_ATOMS
+            or self.order > MAX_ORDER
+        ):
+            raise InputError("holds coefficients that are not finite or do not fit their basis.")
+
+    def _bind(self, molecule: Molecule, order: IntArray) -> Surface:
+        return PipSurface(
+            molecule, self.training, order, self.basis, self.variables, self.coefficients
+        )
+
+    def describe(self) -> dict[str, Any]:
+        variables = {"variable": self.variables.kind, "range_a": self.variables.range}
+        return {"order": self.order, "terms": self.basis.n_terms, **variables, **super().describe()}
+
+    def to_record(self) -> Record:
+        variables = self.variables
+        return Record(
+            KIND,
+            FORMAT_VERSION,
+            {"variable": variables.kind, "range": float(variables.range)},
+            {
+                "coefficients": self.coefficients,
+                "scale": variables.scale,
+                "offset": variables.offset,
+                **self.basis.arrays(),
+            },
+            {"training": self.training.to_record()},
+        )
+
+    @classmethod
+    def from_record(cls, record: Record) -> "PipModel":
+        record.require(KIND, FORMAT_VERSION)
+        arrays = dict(record.arrays)
+        coefficients, scale, offset = (
+            arrays.pop(name).astype(np.float64) for name in ("coefficients", "scale", "offset")
+        )
+        variables = Variables(record.meta["variable"], record.meta["range"], scale, offset)
+        training = Training.from_record(record.children["training"])
+        return cls(training, Basis(**arrays), variables, coefficients)

@@ -1,0 +1,261 @@
+"""Fits a polynomial, choosing what the user leaves open by held-out error."""
+
+import math
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pes_core import Errors, PermutationGroup, Progress, prediction_errors
+from pes_core.binding import in_one_order
+from pes_core.fitted import Training
+from pes_core.progress import silent
+from pes_core.symmetry import pair_classes
+from pes_data import Dataset, InputError
+from pes_data.units import BOHR, HARTREE
+from pes_pip.construction import MAX_MONOMIALS, build_basis
+from pes_pip.least_squares import Factorisation, energy_weights, internal_coordinates, memory_needed
+from pes_pip.model import PipModel
+from pes_pip.molien import Molien
+from pes_pip.roles import parse_symmetry
+from pes_pip.variables import Variables
+
+DEFAULT_RANGE = 3 * BOHR
+WEIGHT_ENERGIES = (None, 0.1 * HARTREE, 0.02 * HARTREE)
+_SCORE_ENERGY = 0.1 * HARTREE
+_LOWEST_AUTOMATIC_ORDER, _HIGHEST_AUTOMATIC_ORDER = 2, 12
+_LARGEST_AUTOMATIC_BASIS = 12_000
+# Rows × terms²: about 10 and 100 seconds of one core.
+_SURVEY_COST, _LARGEST_COST = 1e11, 1.5e12
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One candidate, and its errors on the held-out frames."""
+
+    order: int
+    n_terms: int
+    weight_energy: float | None  # E0 in eV; None for equal weights
+    energy_rmse: float
+    force_rmse: float | None
+    score: float  # eV; the lowest wins
+
+
+@dataclass(frozen=True)
+class PipFit:
+    model: PipModel
+    weight_energy: float | None
+    train: Errors
+    holdout: Errors | None
+    trials: tuple[Trial, ...]
+
+
+def fit_pip(
+    data: Dataset,
+    *,
+    order: int | None = None,
+    range: float = DEFAULT_RANGE,
+    variable: str = "morse",
+    symmetry: str | PermutationGroup | None = None,
+    weights: str | float = "auto",
+    force_weight: float = BOHR,
+    holdout: float = 0.1,
+    max_terms: int = _LARGEST_AUTOMATIC_BASIS,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> PipFit:
+    """Fit energies, and forces where frames have them.
+
+    `variable` is `morse`, `yukawa` or `inverse`, with `range` in Å. `weights` is `none`, `auto`,
+    or E0 in eV: a frame's rows are multiplied by E0 / (E0 + E − Emin). `force_weight` is the
+    length (Å) that multiplies force rows. `max_terms` bounds the automatic choice of order.
+
+    The held-out frames are never fitted. With `holdout=0`, open choices are made on a tenth of
+    the frames, and then all are fitted.
+    """
+    data.require_energies()
+    if not 0 <= force_weight < math.inf:
+        raise InputError(f"The force weight must be 0 or more, not {force_weight}.")
+    first = data[0].molecule
+    group = symmetry if isinstance(symmetry, PermutationGroup) else parse_symmetry(symmetry, first)
+    data = in_one_order(data, group.order == PermutationGroup.of_like(first.numbers).order)
+    choices = _weight_choices(weights)
+    train, held = data.split(holdout, seed)
+    fitter = _Fitter(train, group, variable, range, force_weight, progress)
+    fitter.require_feasible(order if order is not None else _LOWEST_AUTOMATIC_ORDER)
+
+    trials: list[Trial] = []
+    if order is not None and len(choices) == 1:
+        weight_energy = choices[0]
+        factor = fitter.factorise(train, order, weight_energy)
+    else:
+        fitted, judged = (train, held) if len(held) else train.split(0.1, seed)
+        trials, best, factor = fitter.choose(order, choices, fitted, judged, max_terms)
+        order, weight_energy = best.order, best.weight_energy
+        if not len(held):
+            factor.add(judged, progress, "Adding the held-out frames")
+    settings = {
+        "order": order,
+        "weight_energy": weight_energy,
+        "force_weight": force_weight,
+        "holdout": holdout,
+        "seed": seed,
+    }
+    model = fitter.model(factor, order, settings)
+    return PipFit(
+        model,
+        weight_energy,
+        prediction_errors(model, train),
+        prediction_errors(model, held) if len(held) else None,
+        tuple(trials),
+    )
+
+
+def _weight_choices(weights: str | float) -> tuple[float | None, ...]:
+    if isinstance(weights, str) and weights.lower() in ("auto", "none"):
+        return WEIGHT_ENERGIES if weights.lower() == "auto" else (None,)
+    if isinstance(weights, str) or not 0 < weights < math.inf:
+        raise InputError(f"Weights are auto, none or an energy above zero in eV, not {weights!r}.")
+    return (float(weights),)
+
+
+def _usable_memory() -> float:
+    return 0.6 * os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+class _Fitter:
+    """Fits of one training set."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        group: PermutationGroup,
+        variable: str,
+        range_: float,
+        force_weight: float,
+        progress: Progress,
+    ) -> None:
+        self._data, self._group = data, group
+        self._force_weight, self._progress = force_weight, progress
+        self._sizes = Molien(group, _HIGHEST_AUTOMATIC_ORDER).sizes()
+        self._variables = Variables.centred_on(
+            data.positions, pair_classes(group), variable, range_
+        )
+        with_forces = int(data.has_forces.sum()) if force_weight else 0
+        self._rows = len(data) + with_forces * internal_coordinates(data.molecule.n_atoms)
+
+    @cached_property
+    def _training(self) -> Training:
+        return Training.of(self._data, self._group, "pes-pip", {})
+
+    def require_feasible(self, order: int) -> None:
+        sizes = Molien(self._group, order).sizes()
+        needed, memory = memory_needed(sizes[order]), _usable_memory()
+        if needed > memory:
+            problem = f"needs {needed / 1e9:,.0f} GB to fit, and {memory / 1e9:.0f} GB can be used"
+        elif sizes[order] > self._rows:
+            problem = (
+                f"the {len(self._data):,} training frames give only {self._rows:,} independent "
+                "energies and force components: more terms than data"
+            )
+        else:
+            return
+        feasible = [
+            lower
+            for lower, size in enumerate(sizes)
+            if lower and size <= self._rows and memory_needed(size) <= memory
+        ]
+        advice = (
+            f"Try --order {feasible[-1]} ({sizes[feasible[-1]]:,} terms)."
+            if feasible
+            else "Add frames."
+        )
+        raise InputError(f"Order {order} has {sizes[order]:,} terms but {problem}. {advice}")
+
+    def factorise(self, data: Dataset, order: int, weight_energy: float | None) -> Factorisation:
+        basis = build_basis(self._group, order, self._progress)
+        lowest = float(self._data.energies.min())
+        factor = Factorisation(basis, self._variables, self._force_weight, lowest, weight_energy)
+        weighting = "equal weights" if weight_energy is None else f"E0 = {weight_energy:.2g} eV"
+        factor.add(data, self._progress, f"Fitting order {order}, {weighting}")
+        return factor
+
+    def model(self, factor: Factorisation, order: int, settings: dict[str, Any]) -> PipModel:
+        n_terms = int(np.count_nonzero(factor.basis.degrees() <= order))
+        provenance = {**self._training.provenance, "settings": settings}
+        return PipModel(
+            replace(self._training, provenance=provenance),
+            factor.basis.truncated(n_terms),
+            self._variables,
+            factor.coefficients(n_terms),
+        )
+
+    def choose(
+        self,
+        order: int | None,
+        choices: tuple[float | None, ...],
+        fitted: Dataset,
+        held: Dataset,
+        max_terms: int,
+    ) -> tuple[list[Trial], Trial, Factorisation]:
+        """Try every weighting at the cheap orders, then climb with the best while it pays."""
+        if not len(held):
+            raise InputError("One frame is too few to fit.")
+        trials: list[Trial] = []
+        kept: list[Factorisation] = []
+
+        def best() -> Trial:
+            return min(trials, key=lambda trial: trial.score)
+
+        def attempt(orders: list[int], weight_energy: float | None) -> None:
+            factor = self.factorise(fitted, orders[-1], weight_energy)
+            new = [self._judge(self.model(factor, o, {}), weight_energy, held) for o in orders]
+            trials.extend(new)
+            if best() in new:
+                kept[:] = [factor]
+
+        orders = self._candidate_orders(max_terms) if order is None else [order]
+        cheap = [o for o in orders[1:] if self._cost(o) <= _SURVEY_COST]
+        for weight_energy in choices:
+            attempt(orders[:1] + cheap, weight_energy)
+        for higher in orders[1 + len(cheap) :]:
+            before = best()
+            if before.order < higher - 1 or self._cost(higher) > _LARGEST_COST:
+                break
+            attempt([higher], before.weight_energy)
+            if best().score > 0.9 * before.score:
+                break
+        return trials, best(), kept[0]
+
+    def _cost(self, order: int) -> int:
+        return self._rows * self._sizes[order] ** 2
+
+    def _candidate_orders(self, max_terms: int) -> list[int]:
+        n_pairs = len(self._variables.scale)
+        return [_LOWEST_AUTOMATIC_ORDER] + [
+            order
+            for order, size in enumerate(self._sizes)
+            if order > _LOWEST_AUTOMATIC_ORDER
+            and size <= min(max_terms, self._rows / 2)
+            and memory_needed(size) <= _usable_memory()
+            and math.comb(n_pairs + order, order) <= MAX_MONOMIALS / 20
+        ]
+
+    def _judge(self, model: PipModel, weight_energy: float | None, held: Dataset) -> Trial:
+        """Score by mean absolute errors, which one frame far from the others cannot decide."""
+        errors = prediction_errors(model, held)
+        misses = np.abs(errors.energy_errors) + self._force_weight * np.nan_to_num(
+            errors.force_errors
+        )
+        weights = energy_weights(held.energies, self._data.energies.min(), _SCORE_ENERGY) ** 2
+        score = float(np.average(misses, weights=weights))
+        return Trial(
+            model.order,
+            model.basis.n_terms,
+            weight_energy,
+            errors.energy_rmse,
+            errors.force_rmse,
+            score,
+        )

@@ -1,0 +1,57 @@
+"""The functions of distance that the polynomials are written in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_data import FloatArray, InputError, IntArray
+from pes_data.errors import require_positive
+from pes_data.geometry import pair_distances
+
+# name -> (has the factor exp(-r/a), has the factor 1/r)
+KINDS = {"morse": (True, False), "yukawa": (True, True), "inverse": (False, True)}
+_SAMPLE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """y = scale · f(r) + offset, with f = exp(−r/a), exp(−r/a)/r or 1/r and a = `range` in Å.
+
+    Scale and offset are equal within a class of equivalent pairs, so they change neither the span
+    nor the fit. Centring the variables takes orders of magnitude off the condition number.
+    """
+
+    kind: str
+    range: float
+    scale: FloatArray  # (n_pairs,)
+    offset: FloatArray  # (n_pairs,)
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise InputError(f"Unknown variable {self.kind!r}. Use one of: {', '.join(KINDS)}.")
+        require_positive(range=self.range)
+
+    @classmethod
+    def centred_on(
+        cls, positions: FloatArray, classes: IntArray, kind: str, range_: float
+    ) -> "Variables":
+        plain = cls(kind, range_, np.ones(len(classes)), np.zeros(len(classes)))
+        values = plain.evaluate(pair_distances(positions[:: 1 + len(positions) // _SAMPLE]))[0]
+        scale, offset = np.empty((2, len(classes)))
+        for pair_class in np.unique(classes):
+            pairs = classes == pair_class
+            mean, spread = values[:, pairs].mean(), values[:, pairs].std()
+            scale[pairs] = 1 / max(2 * spread, 1e-3 * mean, 1e-12)
+            offset[pairs] = -mean * scale[pairs]
+        return cls(kind, range_, scale, offset)
+
+    def evaluate(self, distances: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return y, dy/dr and d²y/dr² for distances (..., n_pairs)."""
+        decays, divides = KINDS[self.kind]
+        rate = 1 / self.range if decays else 0.0
+        value = self.scale * np.exp(-rate * distances)
+        if not divides:
+            return value + self.offset, -rate * value, rate**2 * value
+        inverse = 1 / distances
+        value, fall = value * inverse, rate + inverse
+        return value + self.offset, -fall * value, (fall**2 + inverse**2) * value

@@ -1,0 +1,6 @@
+"""Surfaces that need no fit."""
+
+from pes_reference.pair_models import Harmonic, Morse
+from pes_reference.xtb import Xtb
+
+__all__ = ["Harmonic", "Morse", "Xtb"]

@@ -1,0 +1,93 @@
+"""Label, fit, observe, and label again wherever the observation asks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pes_core import ConvergenceError, GeometryError, Learner, Potential
+from pes_data import Dataset
+from pes_data.container import open_record, write_record
+from pes_data.dataset_record import from_record, to_record
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What an observation returns instead of a result: the geometries to label next."""
+
+    geometries: Dataset
+    reason: str
+
+
+@dataclass(frozen=True)
+class Round:
+    reason: str
+    wanted: int
+    labelled: int
+
+
+@dataclass(frozen=True)
+class Refined(Generic[Result]):
+    result: Result
+    potential: Potential
+    data: Dataset  # with the columns `round` and `reason`
+    rounds: tuple[Round, ...]
+
+
+def refine(
+    first: Wanted,
+    *,
+    label: Callable[[Dataset], Dataset],
+    fit: Learner,
+    observe: Callable[[Potential, int], Result | Wanted],
+    max_rounds: int = 20,
+    folder: str | Path | None = None,
+) -> Refined[Result]:
+    """Repeat until `observe(potential, round)` returns a result; rounds count from 0.
+
+    An observation that raises a `GeometryError`, such as a hole, asks for that error's
+    geometries. Each request is written to `folder` before it is labelled, so a run that is
+    started again asks `label` for the very same geometries and goes on from its last round.
+    """
+    stored = [] if folder is None else _stored_requests(Path(folder))
+    parts: list[Dataset] = []
+    rounds: list[Round] = []
+    wanted = first
+    for number in range(max(max_rounds, len(stored))):
+        if number < len(stored):
+            request = stored[number]
+        else:
+            request = wanted.geometries.with_columns(round=number, reason=wanted.reason)
+            if folder is not None:
+                write_record(_request_path(Path(folder), number), to_record(request))
+        parts.append(label(request))
+        rounds.append(Round(request[0].columns["reason"], len(request), len(parts[-1])))
+        if number + 1 < len(stored):
+            continue
+        data = Dataset.concatenate(parts)
+        potential = fit(data)
+        try:
+            outcome = observe(potential, number)
+        except GeometryError as error:
+            outcome = Wanted(error.geometries, str(error).partition(". ")[0])
+        if not isinstance(outcome, Wanted):
+            return Refined(outcome, potential, data, tuple(rounds))
+        wanted = outcome
+    raise ConvergenceError(
+        f"No result after {len(rounds)} rounds and {sum(map(len, parts)):,} labels. "
+        f"The last round still wanted more: {wanted.reason}."
+    )
+
+
+def _request_path(folder: Path, number: int) -> Path:
+    return folder / f"round-{number:02d}.h5"
+
+
+def _stored_requests(folder: Path) -> list[Dataset]:
+    requests: list[Dataset] = []
+    while (path := _request_path(folder, len(requests))).exists():
+        with open_record(path) as record:
+            requests.append(from_record(record))
+    return requests

@@ -1,0 +1,116 @@
+"""Geometries from normal modes and from classical dynamics."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pes_core import ConvergenceError, NormalModes, Progress, Surface
+from pes_core.dynamics import PhasePoint, kinetic_energy, langevin_step, thermal_velocities
+from pes_core.modes import one_geometry
+from pes_core.progress import silent
+from pes_data import BoolArray, Dataset, FloatArray, InputError
+from pes_data.checks import CLOSEST_APPROACH, nearest_neighbours
+from pes_data.errors import require_positive
+from pes_data.units import BOLTZMANN, WAVENUMBER
+
+MAX_COORDINATES = 300_000_000  # frames × 3 × atoms
+TEMPERATURES = (300.0, 1000.0, 2000.0)  # K
+_FRICTION = 0.01  # 1/fs
+_WARM_UP = 300.0  # fs
+_TRAJECTORIES = 10
+
+
+def sample_normal_modes(
+    modes: NormalModes,
+    count: int,
+    *,
+    temperature: float = 0.0,
+    scale: tuple[float, float] = (0.5, 2.0),
+    softest: float = 300 * WAVENUMBER,
+    seed: int = 0,
+) -> Dataset:
+    """Draw unlabelled geometries from the quantum harmonic distribution at `temperature` (K).
+
+    Each frame's widths are multiplied by a factor drawn evenly from `scale`. Modes count as at
+    least `softest` (eV). Draws in which atoms overlap are drawn again.
+    """
+    _require_count(count, modes.positions)
+    if not (0 <= temperature < math.inf and 0 < scale[0] <= scale[1] < math.inf):
+        raise InputError("The temperature must be 0 or more, and the scales positive and in order.")
+    widths = modes.ground_state_widths(softest)
+    if temperature:
+        quanta = np.maximum(np.abs(modes.quanta), softest)
+        widths = widths / np.sqrt(np.tanh(quanta / (2 * BOLTZMANN * temperature)))
+    rng = np.random.default_rng(seed)
+    positions, missing = np.empty((count, *modes.positions.shape)), np.arange(count)
+    for _ in range(50):
+        factors = rng.uniform(*scale, (len(missing), 1))
+        amplitudes = factors * widths * rng.standard_normal((len(missing), len(widths)))
+        positions[missing] = modes.displaced(amplitudes)
+        missing = missing[~atoms_apart(positions[missing])]
+        if not missing.size:
+            return Dataset.from_arrays(modes.molecule, positions)
+    raise InputError("These widths keep putting atoms on top of each other. Use a smaller scale.")
+
+
+def atoms_apart(positions: FloatArray) -> BoolArray:
+    """Mark the geometries (n_frames, n_atoms, 3) in which no atoms overlap."""
+    return nearest_neighbours(positions)[0].min(axis=1) > 1.5 * CLOSEST_APPROACH
+
+
+def sample_dynamics(
+    surface: Surface,
+    start: FloatArray,
+    count: int,
+    *,
+    temperatures: Sequence[float] = TEMPERATURES,
+    dt: float = 0.5,
+    interval: float = 10.0,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Dataset:
+    """Take unlabelled geometries every `interval` fs from Langevin trajectories with step `dt`.
+
+    About ten trajectories share the temperatures (K). The columns `trajectory` and
+    `temperature_k` tell them apart, so that held-out sets take whole trajectories.
+    """
+    start = one_geometry(surface, start)
+    _require_count(count, start)
+    require_positive(dt=dt, interval=interval, number_of_temperatures=len(temperatures))
+    for temperature in temperatures:
+        require_positive(temperature=temperature)
+    surface.require_inside(start, "The starting geometry")
+    n_trajectories = min(count, len(temperatures) * max(1, _TRAJECTORIES // len(temperatures)))
+    heat = np.resize(np.array(temperatures, dtype=float), n_trajectories)
+    molecule, rng = surface.molecule, np.random.default_rng(seed)
+    state = PhasePoint.on(
+        surface, np.tile(start, (len(heat), 1, 1)), thermal_velocities(molecule, heat, rng)
+    )
+    stride, warm_up = max(1, round(interval / dt)), round(_WARM_UP / dt)
+    n_steps = warm_up + stride * math.ceil(count / n_trajectories)
+    # Twenty times the thermal energy, with room for an unrelaxed start.
+    runaway = 20 * start.size * BOLTZMANN * heat + 1.0 * len(start)
+    frames = []
+    for step in range(1, n_steps + 1):
+        state = langevin_step(surface, state, dt, heat, _FRICTION, rng)
+        if not np.all(kinetic_energy(molecule, state.velocities) < runaway):
+            surface.require_inside(np.nan_to_num(state.positions), "A trajectory that blew up")
+            raise ConvergenceError(
+                f"A trajectory blew up after {step * dt:g} fs. Shorten the time step, or optimise "
+                "the starting geometry."
+            )
+        if step > warm_up and (step - warm_up) % stride == 0:
+            frames.append(state.positions)
+        progress("Running dynamics", step, n_steps)
+    trajectory = np.arange(count) % n_trajectories
+    data = Dataset.from_arrays(molecule, np.concatenate(frames)[:count])
+    data = data.with_columns(trajectory=trajectory, temperature_k=heat[trajectory])
+    return data[np.argsort(trajectory, kind="stable")]
+
+
+def _require_count(count: int, geometry: FloatArray) -> None:
+    if not 1 <= count <= MAX_COORDINATES // geometry.size:
+        raise InputError(
+            f"Ask for 1 to {MAX_COORDINATES // geometry.size:,} frames, not {count:,}."
+        )
