@@ -44,9 +44,8 @@ def load(source: str | Path) -> Potential:
             return from_record(record)
     if name in _PROVIDERS and name not in backends(MODELS):
         raise InputError(not_installed(name, _PROVIDERS[name]))
-    raise InputError(
-        f"{text!r} is neither a model file nor a known surface ({', '.join(sorted(backends(NAMED)))})."
-    )
+    names = ", ".join(sorted(backends(NAMED)))
+    raise InputError(f"{text!r} is neither a model file nor a known surface ({names}).")
 
 
 def from_record(record: "Record") -> Potential:

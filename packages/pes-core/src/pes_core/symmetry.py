@@ -33,7 +33,8 @@ class PermutationGroup:
     def of_like(cls, labels: Iterable[Any]) -> "PermutationGroup":
         """All permutations among atoms with equal labels, such as atomic numbers."""
         names = list(labels)
-        swaps, previous = [], {}
+        swaps = []
+        previous: dict[Any, int] = {}
         for atom, name in enumerate(names):
             if name in previous:
                 swap = np.arange(len(names))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
+from itertools import pairwise
 
 from pes_data.errors import require_positive
 
@@ -45,7 +46,7 @@ def split_among_threads(work: Callable[[int, int], object], n_items: int, grain:
         return
     edges = [min(n_items, grain * (n_grains * part // n_parts)) for part in range(n_parts + 1)]
     pool = _pool(thread_count() - 1, os.getpid())
-    others = [pool.submit(work, start, stop) for start, stop in zip(edges[1:], edges[2:])]
+    others = [pool.submit(work, start, stop) for start, stop in pairwise(edges[1:])]
     try:
         work(edges[0], edges[1])
     finally:

@@ -58,7 +58,8 @@ def blocks(file: TextIO) -> Iterator[Block]:
         if not 1 <= n_atoms <= MAX_ATOMS:
             raise InputError(f"{where}: the atom count must be 1 to {MAX_ATOMS}, not {n_atoms}.")
         _, first_line = next(lines, (0, ""))
-        comment, rows = first_line, []
+        comment = first_line
+        rows: list[list[str]] = []
         for _, text in lines:
             if _is_blank(text):
                 continue

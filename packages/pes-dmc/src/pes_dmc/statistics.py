@@ -38,4 +38,6 @@ def marginal_truncation(series: FloatArray) -> int:
 def drifts(series: FloatArray) -> bool:
     """Whether the two halves differ by far more than their errors."""
     early, late = np.array_split(series, 2)
-    return bool(abs(early.mean() - late.mean()) > 5 * np.hypot(*map(blocked_error, (early, late))))
+    return bool(
+        abs(early.mean() - late.mean()) > 5 * np.hypot(blocked_error(early), blocked_error(late))
+    )

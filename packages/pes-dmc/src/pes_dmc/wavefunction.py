@@ -40,7 +40,7 @@ class Wavefunction:
         return self.average(function(self.positions))
 
     def average(self, values: FloatArray) -> tuple[float, float]:
-        means = np.bincount(self.snapshot, self.weights * values)
+        means = np.bincount(self.snapshot, self.weights * values).astype(np.float64)
         return float(means.mean()), blocked_error(means)
 
     def draw(self, count: int, rng: np.random.Generator) -> IntArray:

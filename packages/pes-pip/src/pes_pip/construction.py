@@ -30,7 +30,7 @@ Multiset = tuple[int, ...]  # sorted, with repeats
 
 
 def build_basis(group: PermutationGroup, order: int, progress: Progress = silent) -> Basis:
-    """Return the polynomials in the pair variables, up to `order`, that `group` leaves unchanged."""
+    """Return the polynomials in the pair variables, up to `order`, that `group` preserves."""
     molien = Molien(group, order)
     sizes = molien.sizes()
     n_pairs = group.n_atoms * (group.n_atoms - 1) // 2

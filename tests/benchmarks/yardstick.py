@@ -1,0 +1,37 @@
+"""Timing helpers. Every benchmark prints ratios to a baseline measured in the same run."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+
+DATA = Path(os.environ.get("PES_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
+BIN = Path(sys.executable).parent
+
+
+def seconds(function, repeats=15):
+    """The median time of a call, after one to warm up."""
+    function()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def multiply_add_seconds():
+    """The time of one multiply-add in a large matrix product on one core."""
+    matrix = np.random.default_rng(0).random((1500, 1500))
+    with threadpool_limits(1):
+        each = seconds(lambda: matrix @ matrix, 7) / len(matrix) ** 3
+    kernel = threadpool_info()[0].get("architecture", "unknown")
+    print(f"DGEMM: {1e-9 / each:.1f} G multiply-adds/s on one core ({kernel} kernels)")
+    return each
+
+
+def row(name, value, target):
+    print(f"{name:<58}{value:>10.2f}   target: {target}")

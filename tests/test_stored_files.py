@@ -1,0 +1,67 @@
+"""One small file of every released format must still open, whole. Never regenerate these."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pes_core import load
+from pes_data import read
+from pes_dmc import diffuse
+from pes_sample import LabelStore, label
+
+STORED = Path(__file__).parent / "stored"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def data():
+    return read(STORED / "dataset-v1.h5")
+
+
+def test_dataset(data):
+    assert data.digest() == EXPECTED["dataset-v1.h5"]
+    assert data.columns["trajectory"].tolist() == [0, 1, 2]
+    assert data.level.startswith("morse") and data.molecule.masses[2] > 2
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("model-*.h5")), ids=lambda path: path.name)
+def test_models_predict_the_same(path, data):
+    surface = load(path).surface(data.molecule)
+    np.testing.assert_allclose(surface.energy(data.positions), EXPECTED[path.name], atol=1e-8)
+    assert surface.outside([data.positions[0], 3 * data.positions[0]]).tolist() == [False, True]
+
+
+def test_labels(data):
+    done = label(load("morse"), data, store=LabelStore(STORED / "labels-v1.jsonl"))
+    assert done.computed == 0 and done.data.digest() == data.digest()
+
+
+def test_checkpoint(data):
+    steps = []
+    state = diffuse(
+        load("morse").surface(data.molecule),
+        data.positions[0],
+        walkers=20,
+        steps=50,
+        dt=0.25,
+        descendant_steps=12,
+        checkpoint=STORED / "dmc-checkpoint-v1.h5",
+        progress=lambda task, done, total: steps.append(task),
+    )
+    assert "Diffusing" not in steps
+    np.testing.assert_array_equal(state.trace, EXPECTED["dmc-checkpoint-v1.h5"])
+
+
+def test_zpe_study(shell, tmp_path):
+    shutil.copytree(STORED / "zpe-study-v1", tmp_path / "study")
+    rounds = {path.name: path.read_bytes() for path in (tmp_path / "study/rounds").iterdir()}
+    (tmp_path / "oh.xyz").write_text("2\n\nO 0 0 0\nH 0 0 1.05\n")
+    options = ("--level", "morse", "--samples", 100, "--walkers", 1000, "--steps", 1000)
+    result = shell.json("pes-zpe", "oh.xyz", "-o", "study", *options)
+    assert abs(result["zpe_cm1"] - 1828.75) < 4 * result["zpe_error_cm1"]
+    assert all(
+        (tmp_path / "study/rounds" / name).read_bytes() == old for name, old in rounds.items()
+    )
