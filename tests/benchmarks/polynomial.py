@@ -42,11 +42,13 @@ def main(peer, model):
     surface = load(model).surface(data.molecule)
     batch = np.tile(data.positions, (64, 1, 1))
     yardstick = 2022 * multiply_add_seconds()
-    each = {}
-    for threads in (1, 2):
+    samples = {}
+    for threads in 12 * (1, 2):  # interleaved, because a shared machine's speed wanders
         set_threads(threads)
         for method in (surface.energy, surface.energy_and_forces):
-            each[threads, method.__name__] = seconds(lambda f=method: f(batch), 41) / len(batch)
+            taken = seconds(lambda f=method: f(batch), 5) / len(batch)
+            samples.setdefault((threads, method.__name__), []).append(taken)
+    each = {key: np.median(times) for key, times in samples.items()}
     print({key: f"{1e9 * value:.0f} ns" for key, value in each.items()})
     theirs = subprocess.check_output([peer]).split() if peer else (None, None)
     targets = (("energy", 3, 15), ("energy_and_forces", 8.9, 100))

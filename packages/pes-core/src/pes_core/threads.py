@@ -1,6 +1,7 @@
 """One pool of threads for compiled kernels that release the GIL."""
 
 import os
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -40,16 +41,28 @@ def split_among_threads(work: Callable[[int, int], object], n_items: int, grain:
     `work` must not itself call this function.
     """
     n_grains = -(-n_items // grain)
-    n_parts = 1 if n_grains < 2 else min(thread_count(), n_grains)
-    if n_parts == 1:
+    if n_grains < 2 or thread_count() == 1:
         work(0, n_items)
         return
+    # Several parts a thread, taken as they come, so that one slow core does not hold up the rest.
+    n_parts = min(8 * thread_count(), n_grains)
     edges = [min(n_items, grain * (n_grains * part // n_parts)) for part in range(n_parts + 1)]
+    parts = deque(pairwise(edges))
+
+    def take_parts() -> None:
+        while True:
+            try:
+                start, stop = parts.popleft()
+            except IndexError:
+                return
+            work(start, stop)
+
     pool = _pool(thread_count() - 1, os.getpid())
-    others = [pool.submit(work, start, stop) for start, stop in pairwise(edges[1:])]
+    others = [pool.submit(take_parts) for _ in range(min(thread_count(), n_parts) - 1)]
     try:
-        work(edges[0], edges[1])
+        take_parts()
     finally:
+        parts.clear()
         wait(others)  # They write into arrays that the caller may free.
     for future in others:
         future.result()

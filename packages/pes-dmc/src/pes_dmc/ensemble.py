@@ -7,7 +7,7 @@ from pes_core.threads import split_among_threads
 from pes_data import FloatArray, IntArray, units
 from pes_dmc.branching import RULES
 
-_NUMBERS_PER_THREAD = 200_000  # fewer do not repay waking one
+_NUMBERS_PER_THREAD = 80_000  # fewer do not repay waking one
 
 
 class Ensemble:
@@ -41,7 +41,7 @@ class Ensemble:
         from pes_dmc.noise import add_noise
 
         flat, key = self.positions.reshape(-1), int(self.rng.integers(2**63))
-        grain = len(self._widths) * (1 if len(flat) > _NUMBERS_PER_THREAD else len(flat))
+        grain = len(self._widths) * (1 + _NUMBERS_PER_THREAD // len(self._widths))
         split_among_threads(
             lambda start, stop: add_noise(flat, self._widths, key, start, stop), len(flat), grain
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from pes_data import InputError, IntArray
+from pes_data import FloatArray, InputError, IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,12 @@ class Basis:
             term.append(term[parent] + generator[factor])
         return np.array(term)
 
+    def values(self, y: FloatArray) -> FloatArray:
+        """Return every term (n_terms, n) for variables (n_pairs, n), in plain NumPy."""
+        monomials = _products(self.monomial_parent, y[self.monomial_pair])
+        sums = np.add.reduceat(monomials[self.generator_monomials], self.generator_start[:-1])
+        return _products(self.term_parent, sums[self.term_generator])
+
     def truncated(self, n_terms: int) -> "Basis":
         """Keep the first terms, and only the generators and monomials that they need."""
         n_generators = self.term_generator[:n_terms].max() + 1
@@ -78,3 +84,12 @@ class Basis:
             and np.all(np.diff(self.generator_start) > 0)
         ):
             raise InputError("holds a polynomial basis whose tables are inconsistent.")
+
+
+def _products(parents: IntArray, factors: FloatArray) -> FloatArray:
+    """Multiply the factors along each node's path to the root, doubling the reach each time."""
+    factors[0] = 1.0
+    while parents.any():
+        factors *= factors[parents]
+        parents = parents[parents]
+    return factors

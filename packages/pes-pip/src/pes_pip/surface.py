@@ -8,6 +8,7 @@ from pes_core.distances import PairGeometry
 from pes_core.fitted import FittedSurface, Training
 from pes_core.threads import split_among_threads
 from pes_data import FloatArray, IntArray, Molecule
+from pes_data.geometry import pair_distances
 from pes_pip.basis import Basis
 from pes_pip.variables import Variables
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 # The choice depends on sizes alone, never on the cache, so that runs repeat to the last bit.
 COMPILE_FROM_FRAMES = 256
 COMPILE_UP_TO_OPERATIONS = 20_000  # terms plus monomials
-_WORK_PER_THREAD = 4_000_000  # operations that repay waking a thread
+_WORK_PER_THREAD = 6_000_000  # operations that repay waking a thread
 _TABLE_BLOCK = 256  # frames
 
 
@@ -43,6 +44,9 @@ class PipSurface(FittedSurface):
         self._kernels: dict[bool, CompiledKernel] = {}
 
     def _energy(self, batch: FloatArray) -> FloatArray:
+        if len(batch) == 1:  # not worth the second that importing Numba takes
+            y = self._variables.evaluate(pair_distances(batch[:, self._order]))[0]
+            return np.sum(self._coefficients * self._basis.values(y.T).T, axis=1)
         return self._evaluate(batch, with_forces=False)[0]
 
     def _energy_and_forces(self, batch: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -69,10 +73,8 @@ class PipSurface(FittedSurface):
 
         if len(batch) >= COMPILE_FROM_FRAMES and self._operations <= COMPILE_UP_TO_OPERATIONS:
             kernel = self._kernel(with_forces)
-            if len(batch) * (self._operations + 500) < 2 * _WORK_PER_THREAD:
-                by_kernel(0, len(batch))
-            else:
-                split_among_threads(by_kernel, len(batch), grain=64)
+            grain = 64 * (1 + _WORK_PER_THREAD // (64 * (self._operations + 500)))
+            split_among_threads(by_kernel, len(batch), grain)
         else:
             split_among_threads(by_tables, len(batch), grain=_TABLE_BLOCK)
         return energies, forces
