@@ -1,5 +1,6 @@
 """Runs the conformance suite over every registered backend."""
 
+import tempfile
 from functools import cache
 
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 
 from pes_core import PermutationGroup, load
 from pes_core.conformance import CHECKS, Case
-from pes_core.loading import MODELS, NAMED, backends
+from pes_core.loading import FORMATS, MODELS, NAMED, backends
 from pes_data import Dataset, Molecule
+from pes_delta import fit_committee, fit_delta
+from pes_gdml import fit_gdml
 from pes_pip import fit_pip
 
 MOLECULE = Molecule.from_symbols("O H O H H", charge=-1)
@@ -36,6 +39,36 @@ def pip(**options):
     return fitted(lambda data: fit_pip(data, weights="none", **options).model)
 
 
+def gdml(symmetry="full", **options):
+    return lambda data: fit_gdml(data[:30], symmetry=symmetry, holdout=0, **options).model
+
+
+def well(name):
+    return lambda: Case(load(name), Molecule([1]), np.array([[0.7, 0.2, 0.1]]), name)
+
+
+def quadratic(data):
+    return fit_pip(data, order=2, weights="none", holdout=0).model
+
+
+def sgdml_file():
+    """A model in the layout of the sgdml program, with arbitrary coefficients."""
+    rng, (i, j) = np.random.default_rng(0), np.tril_indices(5, -1)
+    positions = training_data().positions
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(
+            f"{folder}/model.npz",
+            z=MOLECULE.numbers,
+            R_desc=1 / np.linalg.norm(positions[:, i] - positions[:, j], axis=-1).T,
+            R_d_desc_alpha=rng.normal(size=(len(positions), 10)),
+            perms=np.array(PermutationGroup.of_like(MOLECULE.numbers)),
+            **{"c": 1.0, "std": 2.0, "sig": 5, "r_unit": "Ang", "e_unit": "kcal/mol"},
+        )
+        return Case(load(f"{folder}/model.npz"), MOLECULE, POSITIONS)
+
+
+# A kernel's large coefficients cancel, which leaves more rounding.
+KERNEL = {"roundoff": 1e-6, "force_tolerance": 1e-3, "large_batch": 100}
 SLOW = {"large_batch": 8, "examples": 4}
 CASES = {
     "harmonic": named("harmonic"),
@@ -43,6 +76,18 @@ CASES = {
     "xtb": named("xtb", roundoff=1e-6, **SLOW),
     "xtb solvent": named("xtb,epsilon=10", roundoff=1e-6, **SLOW),
     "python": named("python:ase.calculators.morse:MorsePotential", hessian_tolerance=0.05, **SLOW),
+    "double-well": well("double-well"),
+    "double-well even": well("double-well,coupling=even"),
+    "triple-well": well("triple-well"),
+    "gdml": fitted(gdml(length_scale=2), **KERNEL),
+    "gdml gaussian": fitted(gdml(kernel="gaussian", symmetry="0,2/3,4"), **KERNEL),
+    "gdml energies": fitted(gdml(kernel="matern", labels="energies"), **KERNEL),
+    "npz": sgdml_file,
+    "delta": fitted(lambda data: fit_delta(data, load("morse"), quadratic)),
+    "delta embedded": fitted(
+        lambda data: fit_delta(data, quadratic(data), gdml(length_scale=1)), **KERNEL
+    ),
+    "committee": fitted(lambda data: fit_committee(data, quadratic, 3)),
     "pip": pip(order=4),
     "pip yukawa": pip(order=3, variable="yukawa"),
     "pip inverse": pip(order=3, variable="inverse"),
@@ -62,4 +107,6 @@ def test_conformance(case, check):
 
 
 def test_no_backend_is_left_out():
-    assert {name.split()[0] for name in CASES} == backends(NAMED) | backends(MODELS)
+    assert {name.split()[0] for name in CASES} == backends(NAMED) | backends(MODELS) | backends(
+        FORMATS
+    )

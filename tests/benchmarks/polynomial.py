@@ -7,14 +7,13 @@ its seconds per energy and per energy with gradient.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from yardstick import BIN, DATA, multiply_add_seconds, row, seconds
+from yardstick import BIN, DATA, measured, multiply_add_seconds, row, seconds
 
 from pes_core import load, set_threads
 from pes_data import read, units
@@ -24,10 +23,9 @@ from pes_dmc import diffuse
 def main(peer, model):
     files = [DATA / f"h3o2/h3o2-{name}.extxyz.gz" for name in ("train", "valid")]
     options = "--order 7 --range 1.587532 --weights none --holdout 0"
-    fit = subprocess.Popen([BIN / "pes", "fit", "pip", *files, "-o", model, *options.split()])
-    usage = os.wait4(fit.pid, 0)[2]
-    row("fit, CPU seconds", usage.ru_utime + usage.ru_stime, "≤ 51, a quarter of MSA's")
-    row("fit, peak MB", usage.ru_maxrss / 1024, "≤ 700")
+    _, cpu, peak = measured("pes", "fit", "pip", *files, "-o", model, *options.split())
+    row("fit, CPU seconds", cpu, "≤ 51, a quarter of MSA's")
+    row("fit, peak MB", peak, "≤ 700")
 
     code = (
         "import sys, pes_core; model = pes_core.load(sys.argv[1]); "

@@ -1,6 +1,7 @@
 """Timing helpers. Every benchmark prints ratios to a baseline measured in the same run."""
 
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -21,6 +22,14 @@ def seconds(function, repeats=15):
         function()
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+def measured(program, *arguments):
+    """Run an installed command. Return its wall seconds, CPU seconds and peak megabytes."""
+    start = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen([BIN / program, *map(str, arguments)]).pid, 0)
+    assert status == 0, f"{program} failed"
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def multiply_add_seconds():

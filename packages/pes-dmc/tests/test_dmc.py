@@ -7,7 +7,7 @@ from pes_core.coordinates import Coordinate
 from pes_data import Dataset, InputError, Molecule
 from pes_data.geometry import pair_distances
 from pes_data.units import ATOMIC_TIME, BOHR, WAVENUMBER
-from pes_dmc import diffuse, explore, first_order_correction, walk
+from pes_dmc import Node, diffuse, excitation, explore, first_order_correction, walk
 from pes_dmc.branching import RULES
 from pes_dmc.noise import add_noise
 from pes_dmc.statistics import blocked_error
@@ -165,3 +165,21 @@ def test_a_resumed_run_equals_the_uninterrupted_one(tmp_path, monkeypatch, weigh
         diffuse(MORSE, START, **{**settings, "seed": 4}, checkpoint=path)
     with pytest.raises(InputError, match="another surface"):
         diffuse(load("harmonic").surface(OH), START, **settings, checkpoint=path)
+
+
+def test_a_fixed_node_gives_the_first_excited_level():
+    surface = load("harmonic").surface(OH)
+    node = Node.parse("0,1=0.97", 2)
+    state = diffuse(surface, START, walkers=5000, steps=4000, dt=5 * ATOMIC_TIME, node=node)
+    assert state.zero_point_energy / WAVENUMBER == pytest.approx(5550, abs=20)
+
+
+def test_a_fixed_node_gives_the_exact_splitting_of_a_double_well():
+    """The reference is from a grid: 2.24867e-2 of the model's unit, 1000 cm⁻¹."""
+    surface = load("double-well,height=0.5,x0=3.5355339").surface(Molecule([1]))
+    runs = (
+        diffuse(surface, np.array([[0.6, 0, 0]]), walkers=8000, steps=8000, node=node)
+        for node in (None, Node.parse("x0", 1))
+    )
+    gap, error = np.array(excitation(*runs)) / WAVENUMBER
+    assert abs(gap - 22.4867) < 2.5 * error < 2.5

@@ -1,7 +1,7 @@
 """The `pes` command."""
 
 from pes_cli.application import command, new_app, run
-from pes_cli.commands import datasets, dmc, fitting, sampling, stationary
+from pes_cli.commands import compare, datasets, dmc, fitting, paths, sampling, stationary
 
 app = new_app("From molecules and ab initio data to surfaces and quantum observables.")
 fit = new_app("Fit a surface to labelled frames.")
@@ -11,11 +11,15 @@ command(app, "info", datasets.info)
 command(app, "sample", sampling.sample)
 command(app, "label", sampling.label)
 command(fit, "pip", fitting.pip)
+command(fit, "gdml", fitting.gdml)
 app.add_typer(fit, name="fit")
 command(app, "test", fitting.test)
+command(app, "compare", compare.compare)
 command(app, "opt", stationary.opt)
 command(app, "freq", stationary.freq)
+command(app, "path", paths.path)
 command(app, "dmc", dmc.dmc)
+command(app, "instanton", paths.instanton)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,8 +10,10 @@ from typer import Argument, Option
 from pes_cli.console import note
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from pes_core import Surface
-    from pes_data import Dataset, FloatArray, Frame
+    from pes_data import Dataset, FloatArray, Frame, Molecule
 
 SurfaceName = Annotated[
     str,
@@ -73,14 +76,28 @@ class GeometryOptions:
         chosen = data[self.frame or 0]
         return Frame(chosen.molecule.with_isotopes(isotopes), chosen.positions)
 
-    def bind(self, surface: str, path: Path) -> "tuple[Surface, FloatArray]":
+    def read_like(self, path: Path, molecule: "Molecule") -> "FloatArray":
+        """Return the positions in a second file of the same atoms."""
+        from pes_data import InputError
+
+        frame = replace(self, frame=None, isotope=None).read(path)
+        if frame.molecule.symbols != molecule.symbols:
+            raise InputError(
+                f"{path}: must list the same atoms in the same order: {' '.join(molecule.symbols)}."
+            )
+        return frame.positions
+
+    def bind(
+        self, surface: str, path: Path, workers: "Executor | None" = None
+    ) -> "tuple[Surface, FloatArray]":
         """Return the named surface, bound to the molecule in `path`, and its positions."""
         from pes_core import load
         from pes_data import InputError
+        from pes_sample import in_parallel
 
         frame, potential = self.read(path), load(surface)
         try:
-            return potential.surface(frame.molecule, frame.positions), frame.positions
+            return in_parallel(potential, frame.molecule, frame.positions, workers), frame.positions
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
 
@@ -122,7 +139,9 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:
     from pes_data import InputError
     from pes_data.atomic import require_writable
 
-    taken = {Path(name).resolve() for name in inputs if Path(name).exists()}
+    # A surface's name may be a file followed by options, among them another file.
+    names = [part for name in inputs for part in (name, *re.split(",(?:baseline=)?", str(name)))]
+    taken = {Path(name).resolve() for name in names if Path(name).exists()}
     for path in filter(None, outputs):
         require_writable(path)
         if path.resolve() in taken:

@@ -85,6 +85,8 @@ class AsePotential(Potential):
 
 
 class _AseSurface(Surface):
+    is_costly = True
+
     def __init__(self, molecule: Molecule, calculator: BaseCalculator) -> None:
         super().__init__(molecule)
         self.has_forces = "forces" in calculator.implemented_properties

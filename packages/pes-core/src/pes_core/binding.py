@@ -9,8 +9,9 @@ import numpy as np
 from pes_core.domain import Domain
 from pes_core.symmetry import PermutationGroup
 from pes_data import Dataset, FloatArray, InputError, IntArray, Molecule
+from pes_data.geometry import best_rotation, centred, pair_distances
 
-_MAX_TRIED = 50_000
+_MAX_TRIED, _MAX_LISTED = 50_000, 3000
 
 
 def require_same_species(model: Molecule, molecule: Molecule) -> None:
@@ -99,14 +100,32 @@ def assign_atoms(
     return candidates[np.argmin(domain.remoteness(reference[candidates]))]
 
 
+def likely_orders(
+    molecule: Molecule, positions: FloatArray, target: FloatArray, group: PermutationGroup
+) -> IntArray:
+    """Return permutations in `group` that may lay `positions[order]` near `target` or its mirror
+    image: all of a small group; else whole-molecule matches, and the best one's local changes."""
+    if group.order <= _MAX_LISTED:
+        return np.array(group)
+    matches = np.array(list(match_geometries(molecule, target, molecule, positions)))
+    misses = np.linalg.norm(pair_distances(positions[matches]) - pair_distances(target), axis=1)
+    orders = [matches]
+    for atoms in (
+        a for orbit in group.orbits for n in (2, 3) for a in itertools.permutations(orbit, n)
+    ):
+        if atoms[0] == min(atoms):
+            order = matches[np.argmin(misses)].copy()
+            order[list(atoms)] = order[[*atoms[1:], atoms[0]]]
+            orders.append(order[None])
+    return np.array([order for order in np.unique(np.vstack(orders), axis=0) if order in group])
+
+
 def match_geometries(
     model: Molecule, target: FloatArray, molecule: Molecule, positions: FloatArray
 ) -> Iterator[IntArray]:
     """Yield orders that lay `positions[order]` on `target`: the principal axes are matched in
     every way, and then assignment and superposition alternate."""
     from scipy.optimize import linear_sum_assignment
-
-    from pes_data.geometry import best_rotation, centred
 
     weights = model.numbers.astype(float)
     target, positions = centred(target, weights), centred(positions, molecule.numbers.astype(float))

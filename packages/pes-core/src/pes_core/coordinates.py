@@ -20,10 +20,17 @@ class Coordinate:
 
     atoms: tuple[int, ...]
     minus: tuple[int, ...] = ()
+    axis: int = 0  # for a single atom, whose Cartesian coordinate is meant
 
     @classmethod
     def parse(cls, text: str, n_atoms: int) -> "Coordinate":
-        """Read `0,1`, `0,1,2`, `0,1,2,3` or a difference such as `0,2-1,2`; `r(0,1)` works too."""
+        """Read `0,1`, `0,1,2`, `0,1,2,3` or a difference such as `0,2-1,2`; `r(0,1)` works too.
+
+        `x0` is atom 0's x, for model wells.
+        """
+        cartesian = re.fullmatch(r"([xyz])(\d{0,6})", text.strip().lower())
+        if cartesian and int(cartesian[2] or 0) < n_atoms:
+            return cls((int(cartesian[2] or 0),), axis="xyz".index(cartesian[1]))
         match = re.fullmatch(f"{_TERM}(?:-{_TERM})?", text.replace(" ", "").lower())
         terms = (
             [tuple(map(int, term.split(","))) for term in match.groups() if term] if match else []
@@ -35,14 +42,14 @@ class Coordinate:
                 f"{text!r} is not a coordinate. Give 2 to 4 different atoms from 0 to "
                 f"{n_atoms - 1}, such as 0,1 or 1,0,2, or a difference of like kinds, 0,2-1,2."
             )
-        return cls(*terms)
+        return cls(terms[0], terms[1] if len(terms) > 1 else ())
 
     @property
     def unit(self) -> str:
-        return "Å" if len(self.atoms) == 2 else "degrees"
+        return "Å" if len(self.atoms) <= 2 else "degrees"
 
     def name(self, molecule: Molecule) -> str:
-        kind = {2: "r", 3: "angle", 4: "dihedral"}[len(self.atoms)]
+        kind = {1: "xyz"[self.axis], 2: "r", 3: "angle", 4: "dihedral"}[len(self.atoms)]
         return " − ".join(
             f"{kind}({'-'.join(f'{molecule.symbols[atom]}{atom}' for atom in term)})"
             for term in (self.atoms, self.minus)
@@ -51,6 +58,8 @@ class Coordinate:
 
     def __call__(self, positions: FloatArray) -> FloatArray:
         """Evaluate for positions (..., n_atoms, 3)."""
+        if len(self.atoms) == 1:
+            return positions[..., self.atoms[0], self.axis].copy()
         value = _measure(positions, self.atoms)
         if self.minus:
             value = value - _measure(positions, self.minus)
@@ -87,6 +96,8 @@ def bonds(molecule: Molecule, positions: FloatArray) -> list[tuple[int, int]]:
 
 def telling_coordinates(molecule: Molecule, positions: FloatArray) -> list[Coordinate]:
     """Return one bond, angle and torsion of each kind, and the asymmetry of bridging hydrogens."""
+    if molecule.n_atoms == 1:
+        return [Coordinate((0,), axis=axis) for axis in range(3)]
     linked = bonds(molecule, positions)
     neighbours: list[list[int]] = [[] for _ in range(molecule.n_atoms)]
     for i, j in linked:

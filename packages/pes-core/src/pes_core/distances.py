@@ -32,6 +32,13 @@ class PairGeometry:
         """Turn dE/dr (n_frames, n_pairs) into forces (n_frames, n_atoms, 3)."""
         return -self._incidence.T @ (slopes[..., None] * self._directions())
 
+    def hessian_through(
+        self, dy: FloatArray, d2y: FloatArray, slopes: FloatArray, curvatures: FloatArray
+    ) -> FloatArray:
+        """As `hessian`, for derivatives by variables y(r) with these derivatives by r."""
+        own = np.eye(dy.shape[1]) * (slopes * d2y)[:, None, :]
+        return self.hessian(slopes * dy, curvatures * dy[:, :, None] * dy[:, None, :] + own)
+
     def hessian(self, slopes: FloatArray, curvatures: FloatArray) -> FloatArray:
         """Turn dE/dr and d²E/dr² into Hessians. `curvatures` is (n_frames, n_pairs, n_pairs), or
         (n_frames, n_pairs) if diagonal."""

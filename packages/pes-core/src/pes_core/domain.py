@@ -39,11 +39,11 @@ class Domain:
         landmarks = np.empty((0, len(pair_classes)))
         cover = 0.0
         for start in range(0, len(positions), _MAX_CANDIDATES):
-            shapes = _shapes(positions[start : start + _MAX_CANDIDATES], pair_classes)
+            shapes = invariant_shapes(positions[start : start + _MAX_CANDIDATES], pair_classes)
             lower, upper = np.minimum(lower, shapes.min(0)), np.maximum(upper, shapes.max(0))
             landmarks, gap = _spread(np.vstack([landmarks, shapes]))
             cover = max(cover, gap)
-        spacing = _squared_distances(landmarks, landmarks)
+        spacing = squared_distances(landmarks, landmarks)
         np.fill_diagonal(spacing, np.inf)
         typical = np.quantile(np.sqrt(spacing.min(axis=1)), 0.95) if len(landmarks) > 1 else 0.0
         margin = _MARGIN * (upper - lower) + 1e-3
@@ -54,8 +54,8 @@ class Domain:
         """Return, for (n_frames, n_atoms, 3), a distance from the data that is above 1 outside."""
         result = np.empty(len(positions))
         for start in range(0, len(positions), _BLOCK):
-            shapes = _shapes(positions[start : start + _BLOCK], self.pair_classes)
-            nearest = np.sqrt(_squared_distances(shapes, self.landmarks).min(axis=1)) / self.radius
+            shapes = invariant_shapes(positions[start : start + _BLOCK], self.pair_classes)
+            nearest = np.sqrt(squared_distances(shapes, self.landmarks).min(axis=1)) / self.radius
             excess = np.maximum(self.lower - shapes, shapes - self.upper).max(axis=1)
             result[start : start + _BLOCK] = np.where(excess > 0, 1 + excess + nearest, nearest)
         return result
@@ -79,7 +79,8 @@ class Domain:
         return domain
 
 
-def _shapes(positions: FloatArray, pair_classes: IntArray) -> FloatArray:
+def invariant_shapes(positions: FloatArray, pair_classes: IntArray) -> FloatArray:
+    """Return ln r for every pair, sorted within each class of equivalent pairs."""
     logarithms = np.log(np.clip(pair_distances(positions), 1e-6, 1e6))
     for members in np.flatnonzero(np.bincount(pair_classes) > 1):
         columns = pair_classes == members
@@ -87,7 +88,7 @@ def _shapes(positions: FloatArray, pair_classes: IntArray) -> FloatArray:
     return logarithms
 
 
-def _squared_distances(a: FloatArray, b: FloatArray) -> FloatArray:
+def squared_distances(a: FloatArray, b: FloatArray) -> FloatArray:
     return np.maximum(np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * a @ b.T, 0)
 
 
@@ -96,10 +97,13 @@ def _spread(shapes: FloatArray) -> tuple[FloatArray, float]:
     return shapes[chosen], gap
 
 
-def farthest_points(points: FloatArray, count: int, first: int = 0) -> tuple[IntArray, float]:
+def farthest_points(
+    points: FloatArray, count: int, first: int = 0, weights: FloatArray | float = 1.0
+) -> tuple[IntArray, float]:
     """Choose up to `count` distinct rows, each as far as can be from those before it.
 
-    Also return how far the remotest row left over is from the chosen ones.
+    Each row's distances count times its weight. Also return how far the remotest row left over is
+    from the chosen ones.
     """
     squares, nearest = np.vecdot(points, points), np.full(len(points), np.inf)
     chosen = [first]
@@ -108,4 +112,4 @@ def farthest_points(points: FloatArray, count: int, first: int = 0) -> tuple[Int
         nearest = np.minimum(nearest, squares + squares[last] - 2 * (points @ points[last]))
         if len(chosen) == count or nearest.max() < 1e-10:
             return np.array(chosen), float(np.sqrt(max(nearest.max(), 0)))
-        chosen.append(int(np.argmax(nearest)))
+        chosen.append(int(np.argmax(nearest * weights**2)))

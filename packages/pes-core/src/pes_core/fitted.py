@@ -1,6 +1,7 @@
 """What every model fitted to one molecule shares: atom order, symmetry, range and provenance."""
 
 import hashlib
+import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,12 +12,15 @@ import numpy as np
 
 from pes_core.binding import assign_atoms
 from pes_core.domain import Domain
+from pes_core.metrics import Errors, total_energies
 from pes_core.potential import Potential
 from pes_core.surface import Surface
 from pes_core.symmetry import PermutationGroup, pair_classes
 from pes_data import BoolArray, Dataset, FloatArray, InputError, IntArray, Molecule
 from pes_data.container import Record, package_versions
+from pes_data.units import HARTREE
 
+_SCORE_ENERGY = 0.1 * HARTREE
 _KIND, _FORMAT_VERSION = "training", 1
 
 
@@ -29,6 +33,7 @@ class Training:
     domain: Domain
     lowest: FloatArray  # the geometry of lowest energy
     provenance: Mapping[str, Any]
+    any_state: bool = False  # the charge and multiplicity are unknown
 
     @classmethod
     def of(
@@ -42,11 +47,15 @@ class Training:
             "versions": package_versions("pes-core", package),
         }
         domain = Domain.around(data.positions, pair_classes(group))
-        lowest = data.positions[np.argmin(data.energies)]
+        lowest = data.positions[np.argmin(total_energies(data))]
         return cls(data.molecule, group, domain, lowest, provenance)
 
     def to_record(self) -> Record:
-        meta = {"molecule": self.molecule.to_dict(), "provenance": self.provenance}
+        meta = {
+            "molecule": self.molecule.to_dict(),
+            "provenance": self.provenance,
+            "any_state": self.any_state,
+        }
         arrays = {"permutations": self.group.generators, "lowest": self.lowest}
         return Record(_KIND, _FORMAT_VERSION, meta, arrays, {"domain": self.domain.to_record()})
 
@@ -59,7 +68,14 @@ class Training:
             raise InputError("permutes unlike atoms.")
         domain = Domain.from_record(record.children["domain"], molecule.n_atoms)
         lowest = record.arrays["lowest"].reshape(molecule.n_atoms, 3)
-        return cls(molecule, group, domain, lowest, record.meta["provenance"])
+        return cls(
+            molecule,
+            group,
+            domain,
+            lowest,
+            record.meta["provenance"],
+            bool(record.meta.get("any_state")),
+        )
 
 
 class FittedPotential(Potential):
@@ -86,11 +102,15 @@ class FittedPotential(Potential):
         }
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
+        return self._bind(molecule, self._assign(molecule, reference))
+
+    def _assign(self, molecule: Molecule, reference: FloatArray | None) -> IntArray:
         known = self.training
-        order = assign_atoms(
+        if known.any_state and molecule.formula == known.molecule.formula:
+            molecule = Molecule(molecule.numbers, None, *known.molecule.species[1:])
+        return assign_atoms(
             known.molecule, known.group, known.domain, known.lowest, molecule, reference
         )
-        return self._bind(molecule, order)
 
     @abstractmethod
     def _bind(self, molecule: Molecule, order: IntArray) -> Surface:
@@ -106,6 +126,24 @@ class FittedSurface(Surface):
 
     def _outside(self, batch: FloatArray) -> BoolArray:
         return self._domain.outside(batch[:, self._order])
+
+
+def energy_weights(energies: FloatArray, lowest: float, scale: float | None) -> FloatArray:
+    """Return w = E0 / (E0 + E − Emin) for E0 = `scale`, or ones if that is None."""
+    above = np.maximum(energies - lowest, 0)
+    return np.ones(len(energies)) if scale is None else scale / (scale + above)
+
+
+def held_out_score(errors: Errors, force_weight: float) -> float:
+    """Rank fits by mean absolute errors (eV), which one frame far from the rest cannot decide."""
+    misses = np.abs(errors.energy_errors) + force_weight * np.nan_to_num(errors.force_errors)
+    weights = energy_weights(errors.energies, errors.energies.min(), _SCORE_ENERGY) ** 2
+    return float(np.average(misses, weights=weights))
+
+
+def usable_memory() -> float:
+    """The bytes that one fit may take."""
+    return 0.6 * os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def record_digest(record: Record) -> str:

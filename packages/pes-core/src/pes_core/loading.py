@@ -1,6 +1,7 @@
 """Finds potentials by name or file through entry points, so no backend is imported here."""
 
 import inspect
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,48 +14,64 @@ if TYPE_CHECKING:
     from pes_data.container import Record
 
 NAMED = "pes.potentials"  # name -> class, called with the text after ":" and the options
-MODELS = "pes.models"  # kind of file -> class with from_record
+MODELS = "pes.models"  # kind of record -> class with from_record
+FORMATS = "pes.formats"  # ending of another program's file -> function of its path and options
 
 _PROVIDERS = {
-    **dict.fromkeys(["xtb", "harmonic", "morse"], "pes-reference"),
+    **dict.fromkeys(
+        ["xtb", "pyscf", "harmonic", "morse", "double-well", "triple-well"], "pes-reference"
+    ),
+    **dict.fromkeys(["gdml", "npz"], "pes-gdml"),
+    **dict.fromkeys(["delta", "committee"], "pes-delta"),
     "pip": "pes-pip",
 }
 
 
 def backends(group: str) -> set[str]:
-    """Return the names installed in the entry-point group `NAMED` or `MODELS`."""
+    """Return the names installed in the entry-point group `NAMED`, `MODELS` or `FORMATS`."""
     return set(entry_points(group=group).names)
 
 
-def load(source: str | Path) -> Potential:
+def load(source: str | Path, baseline: Potential | None = None) -> Potential:
     """Return the potential in a model file, or the one named as `NAME[:ARGUMENT][,KEY=VALUE...]`.
 
-    Examples: `model.h5`, `xtb`, `xtb,epsilon=10`, `python:my_module:my_surface`.
+    Examples: `model.h5`, `xtb`, `xtb,epsilon=10`, `python:my_module:my_surface`. A corrected
+    model whose file cannot hold its baseline needs `baseline`, or `FILE,baseline=SURFACE`.
     """
     text = str(source)
-    head, *options = (part.strip() for part in text.split(","))
-    name, _, argument = head.partition(":")
-    name = name.lower()
-    if isinstance(source, str) and name in backends(NAMED):
-        return _named(name, argument, options)
-    if Path(text).is_file():
-        from pes_data.container import open_record
-
-        with open_record(text) as record:
-            return from_record(record)
-    if name in _PROVIDERS and name not in backends(MODELS):
+    if not Path(text).is_file():
+        text, has_baseline, rest = text.partition(",baseline=")
+        baseline = load(rest) if has_baseline else baseline
+    name, argument, options = _split(text)
+    if isinstance(source, str) and name in backends(NAMED) and baseline is None:
+        return _call(name, _backend(NAMED, name), [argument] if argument else [], options)
+    parts = text.split(",")
+    for count in range(len(parts), 0, -1):
+        if (path := Path(",".join(parts[:count]))).is_file():
+            return _open(path, parts[count:], baseline)
+    if _PROVIDERS.get(name) == "pes-reference" and name not in backends(NAMED):
         raise InputError(not_installed(name, _PROVIDERS[name]))
     names = ", ".join(sorted(backends(NAMED)))
     raise InputError(f"{text!r} is neither a model file nor a known surface ({names}).")
 
 
-def from_record(record: "Record") -> Potential:
+def load_built_in(text: str) -> Potential:
+    """Load a name that came from a file, which must not lead to other files or the user's code."""
+    name, argument, options = _split(text)
+    factory = _backend(NAMED, name)
+    if not factory.is_built_in:
+        raise InputError(f"names {text!r}, which is not a built-in surface.")
+    return _call(name, factory, [argument] if argument else [], options)
+
+
+def from_record(record: "Record", baseline: Potential | None = None) -> Potential:
     """Rebuild a fitted model. The record's kind selects among installed backends only."""
-    if record.kind in backends(MODELS):
-        return entry_points(group=MODELS)[record.kind].load().from_record(record)
-    if record.kind in _PROVIDERS:
-        raise InputError(not_installed(record.kind, _PROVIDERS[record.kind]))
-    raise InputError(f"holds a {record.kind!r}, which is not a model of any installed backend.")
+    rebuild = _backend(MODELS, record.kind).from_record
+    if baseline is None:
+        return rebuild(record)
+    if "baseline" not in inspect.signature(rebuild).parameters:
+        raise InputError(f"holds a {record.kind} model, which has no baseline.")
+    return rebuild(record, baseline)
 
 
 def not_installed(what: str, package: str) -> str:
@@ -65,8 +82,36 @@ def not_installed(what: str, package: str) -> str:
     )
 
 
-def _named(name: str, argument: str, options: list[str]) -> Potential:
-    factory = entry_points(group=NAMED)[name].load()
+def _split(text: str) -> tuple[str, str, list[str]]:
+    head, *options = (part.strip() for part in text.split(","))
+    name, _, argument = head.partition(":")
+    return name.lower(), argument, options
+
+
+def _backend(group: str, name: str) -> Any:
+    if name in backends(group):
+        return entry_points(group=group)[name].load()
+    if name in _PROVIDERS:
+        raise InputError(not_installed(name, _PROVIDERS[name]))
+    raise InputError(f"holds a {name!r}, which is not a model of any installed backend.")
+
+
+def _open(path: Path, options: list[str], baseline: Potential | None) -> Potential:
+    from pes_data.container import open_record
+
+    ending = path.suffix.lower().lstrip(".")
+    if baseline is None and (ending in backends(FORMATS) or ending == "npz"):
+        return _call(str(path), _backend(FORMATS, ending), [path], options)
+    if options:
+        raise InputError(f"{path} has no option {options[0]!r}.")
+    with open_record(path) as record:
+        return from_record(record, baseline)
+
+
+def _call(
+    name: str, factory: Callable[..., Potential], arguments: list[Any], options: list[str]
+) -> Potential:
+    """Turn KEY=VALUE options into the factory's keyword-only arguments, by their annotations."""
     parameters = inspect.signature(factory, eval_str=True).parameters
     known = {key: p for key, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
     keywords: dict[str, Any] = {}
@@ -85,7 +130,6 @@ def _named(name: str, argument: str, options: list[str]) -> Potential:
         if not fits:
             raise InputError(f"{name}: {text!r} is not a valid value for {key}.")
         keywords[key] = fits[0]
-    arguments = [argument] if argument else []
     try:
         inspect.signature(factory).bind(*arguments, **keywords)
     except TypeError as error:

@@ -9,6 +9,7 @@ from pes_core.potential import Potential
 from pes_core.progress import Progress, silent
 from pes_data import BoolArray, Dataset, FloatArray
 
+TOTAL_ENERGY = "energy_with_baseline"  # a column of data whose labels are differences
 _BLOCK = 200
 
 
@@ -30,6 +31,13 @@ class Errors:
     @property
     def energy_mae(self) -> float:
         return float(np.mean(np.abs(self.energy_errors)))
+
+
+def total_energies(data: Dataset) -> FloatArray:
+    """Return the energies by which to weight frames: the whole, where a difference is fitted."""
+    return (
+        data.columns[TOTAL_ENERGY].astype(float) if TOTAL_ENERGY in data.columns else data.energies
+    )
 
 
 def prediction_errors(potential: Potential, data: Dataset, progress: Progress = silent) -> Errors:
@@ -63,4 +71,4 @@ def prediction_errors(potential: Potential, data: Dataset, progress: Progress = 
     rmse, mae = (
         ((squares / components) ** 0.5, magnitudes / components) if components else (None, None)
     )
-    return Errors(data.energies, energy_errors, force_errors, outside, rmse, mae)
+    return Errors(total_energies(data), energy_errors, force_errors, outside, rmse, mae)

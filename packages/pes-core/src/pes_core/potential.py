@@ -17,6 +17,18 @@ class Potential(ABC):
     """A method or a model. It holds parameters only, so it can be sent to worker processes."""
 
     molecule: Molecule | None = None  # set by a model that serves one species only
+    # True if `load(name)` rebuilds it without running the user's code, so files may name it.
+    is_built_in = False
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether `to_record` can store it."""
+        return type(self).to_record is not Potential.to_record
+
+    @property
+    def name(self) -> str:
+        """What `load` knows a built-in potential by, with all its options."""
+        raise InputError(f"{self.level} has no name.")
 
     @property
     @abstractmethod

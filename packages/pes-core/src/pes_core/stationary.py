@@ -140,14 +140,17 @@ def _search(
         if not np.isfinite(new_energy):
             radius = length / 4
             continue
+        rise = new_energy - energy
+        if length < 0.01:  # here the forces tell more than energies that carry rounding
+            rise = -(forces + new_forces).ravel() @ step / 2
         parts = slopes * moves + curvatures * moves**2 / 2
-        miss = abs(new_energy - energy - parts.sum()) / (np.abs(parts).sum() + 1e-7)
+        miss = abs(rise - parts.sum()) / (np.abs(parts).sum() + 1e-7)
         hessian = _updated(hessian, step, (forces - new_forces).ravel(), index)
         if miss > 0.75:
             radius = max(length / 2, 1e-4)
         elif miss < 0.3 and length > 0.8 * radius:
             radius = min(2 * radius, _LONGEST_STEP)
-        if (new_energy > energy + 1e-7) if index == 0 else (miss > 2 and length > 1e-3):
+        if (rise > 1e-7) if index == 0 else (miss > 2 and length > 1e-3):
             continue
         positions, energy, forces = trial, new_energy, new_forces
         if np.max(pair_distances(positions), initial=0.0) > 2 * size + 10:

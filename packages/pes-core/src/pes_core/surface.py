@@ -1,7 +1,7 @@
 """A potential bound to one molecule: arrays in, arrays out."""
 
 from abc import ABC
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,8 +22,10 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
     """
 
     is_free = True  # unchanged by rotation and translation
+    point_operations: Sequence[FloatArray] = ()  # if not free: 3 × 3 maps that keep the energy
     has_forces = True  # if False, forces come from differences of energies
     has_dipole = False
+    is_costly = False  # a millisecond or more a geometry, on one core
     has_analytic_hessian = False
     hessian_step = 1e-3  # Å, for differences of forces
 

@@ -4,8 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
 from pes_data.errors import require_positive
 
@@ -26,13 +28,23 @@ def thread_count() -> int:
 
 def set_threads(count: int | None) -> None:
     """Use `count` threads in kernels and linear algebra; None means every available core."""
-    import scipy.linalg  # noqa: F401  Its BLAS must be loaded for the limit to reach it.
-    from threadpoolctl import threadpool_limits
-
     global _requested
     require_positive(threads=count)
     _requested = count
-    threadpool_limits(thread_count())
+    _controller().limit(limits=thread_count())
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """Keep BLAS to one thread, for work that is itself split among threads."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+@cache
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401  Its BLAS must be loaded for a limit to reach it.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def split_among_threads(work: Callable[[int, int], object], n_items: int, grain: int) -> None:

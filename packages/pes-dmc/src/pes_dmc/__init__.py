@@ -2,17 +2,20 @@
 
 from pes_dmc.correction import Correction, first_order_correction
 from pes_dmc.exploration import explore
-from pes_dmc.run import State, diffuse
+from pes_dmc.node import Node
+from pes_dmc.run import State, diffuse, excitation
 from pes_dmc.settings import Settings
 from pes_dmc.wavefunction import Histogram, Wavefunction
 
 __all__ = [
     "Correction",
     "Histogram",
+    "Node",
     "Settings",
     "State",
     "Wavefunction",
     "diffuse",
+    "excitation",
     "explore",
     "first_order_correction",
 ]

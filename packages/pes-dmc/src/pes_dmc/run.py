@@ -1,4 +1,4 @@
-"""From a surface and a geometry to the ground state."""
+"""From a surface and a geometry to a vibrational state."""
 
 import math
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from pes_core.progress import silent
 from pes_data import FloatArray, PesError
 from pes_data.atomic import require_writable
 from pes_data.units import HBAR, WAVENUMBER
+from pes_dmc.node import Node
 from pes_dmc.settings import Settings, choose_settings, time_step_bias, transient
 from pes_dmc.statistics import blocked_error, drifts, marginal_truncation
 from pes_dmc.walk import Walk
@@ -64,19 +65,21 @@ def diffuse(
     dt: float | None = None,
     weighting: str = "discrete",
     descendant_steps: int | None = None,
+    node: Node | None = None,
     seed: int = 0,
     checkpoint: str | Path | None = None,
     progress: Progress = silent,
 ) -> State:
     """Run diffusion Monte Carlo from the minimum nearest `start` (n_atoms, 3).
 
+    With a `node`, the state is the lowest that vanishes there, on the minimum's side of it.
     `dt` is in fs. Settings left as None are chosen from the harmonic frequencies. An existing
     `checkpoint` is resumed, with the result of the uninterrupted run. Raises `HoleError` or
     `OutsideDataError` with the geometries at fault, or `ConvergenceError`.
     """
     minimum = find_minimum(surface, start, progress=progress)
     settings = choose_settings(minimum.modes, walkers, steps, dt, weighting, descendant_steps, seed)
-    walk = Walk(surface, minimum, settings)
+    walk = Walk(surface, minimum, settings, node)
     path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
@@ -98,11 +101,13 @@ def diffuse(
     error = blocked_error(trace[discard:])
     wavefunction = walk.genealogy.wavefunction(walk.ensemble, discard)
     rng = np.random.default_rng(seed)
+    excites = node and not np.array_equal(node.start(minimum.modes), minimum.positions)
     outside_share = _outside_share(surface, wavefunction, rng)
     return State(
         energy=float(trace[discard:].mean()),
         statistical_error=error,
-        time_step_bias=time_step_bias(minimum.modes, settings.dt),
+        # One quantum in a mode triples that mode's bias.
+        time_step_bias=time_step_bias(minimum.modes, settings.dt) * (3 if excites else 1),
         # To first order in 1/walkers, the time integral of the trace's autocovariance.
         population_bias=error**2 * (length - discard) * settings.dt / (2 * HBAR),
         minimum=_lowest_minimum(surface, minimum, wavefunction, rng),
@@ -113,6 +118,17 @@ def diffuse(
         populations=np.array(walk.populations),
         wavefunction=wavefunction,
     )
+
+
+def excitation(ground: State, excited: State) -> tuple[float, float]:
+    """Return the gap between two runs of equal settings and its error; their biases largely
+    cancel."""
+    biases = (
+        excited.time_step_bias - ground.time_step_bias,
+        excited.population_bias - ground.population_bias,
+    )
+    error = math.hypot(ground.statistical_error, excited.statistical_error, *biases)
+    return excited.energy - ground.energy, error
 
 
 def _equilibration(trace: FloatArray, minimum: StationaryPoint, dt: float) -> int | None:

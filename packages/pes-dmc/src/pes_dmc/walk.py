@@ -11,6 +11,7 @@ from pes_data import BoolArray, FloatArray, InputError
 from pes_data.container import Record, open_record, package_versions, write_record
 from pes_data.units import WAVENUMBER
 from pes_dmc.ensemble import Ensemble
+from pes_dmc.node import Node
 from pes_dmc.settings import Settings
 from pes_dmc.wavefunction import Genealogy, Snapshot
 
@@ -30,15 +31,18 @@ def in_hole(energies: FloatArray, floor: float) -> BoolArray:
 
 
 class Walk:
-    def __init__(self, surface: Surface, minimum: StationaryPoint, settings: Settings) -> None:
-        self.settings, self._minimum = settings, minimum
+    def __init__(
+        self, surface: Surface, minimum: StationaryPoint, settings: Settings, node: Node | None
+    ) -> None:
+        self.settings, self._minimum, self._node = settings, minimum, node
         self.ensemble = Ensemble(
             surface,
-            minimum.positions,
+            node.start(minimum.modes) if node else minimum.positions,
             settings.walkers,
             settings.dt,
             settings.weighting,
-            settings.seed,
+            (settings.seed, 1) if node else settings.seed,  # independent of the ground state's run
+            node=node,
         )
         self.genealogy = Genealogy(settings.steps, settings.descendant_steps)
         self.energies: list[float] = []  # one per step
@@ -74,7 +78,8 @@ class Walk:
         )
 
     def _identity(self) -> dict[str, object]:
-        return {**asdict(self.settings), "molecule": self.ensemble.surface.molecule.to_dict()}
+        molecule, node = self.ensemble.surface.molecule, self._node and self._node.name
+        return {**asdict(self.settings), "molecule": molecule.to_dict(), "node": node}
 
     def save(self, path: Path) -> None:
         snapshots = self.genealogy.snapshots

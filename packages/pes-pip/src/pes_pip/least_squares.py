@@ -4,6 +4,8 @@ import numpy as np
 
 from pes_core import Progress
 from pes_core.distances import PairGeometry
+from pes_core.fitted import energy_weights
+from pes_core.metrics import total_energies
 from pes_data import Dataset, FloatArray, IntArray, PesError
 from pes_pip.basis import Basis
 from pes_pip.variables import Variables
@@ -24,12 +26,6 @@ def memory_needed(n_terms: int) -> int:
     return 8 * (n_terms + 1) ** 2 + 2 * min(_BLOCK_BYTES, 8 * _BLOCK_ROWS * n_terms)
 
 
-def energy_weights(energies: FloatArray, lowest: float, scale: float | None) -> FloatArray:
-    """Return w = E0 / (E0 + E − Emin) for E0 = `scale`, or ones if that is None."""
-    above = np.maximum(energies - lowest, 0)
-    return np.ones(len(energies)) if scale is None else scale / (scale + above)
-
-
 class Factorisation:
     """Minimises Σ w² [(E − E_label)² + force_weight² |F − F_label|²], with force_weight in Å."""
 
@@ -39,20 +35,25 @@ class Factorisation:
         variables: Variables,
         force_weight: float,
         zero: float,
+        lowest: float,
         weight_energy: float | None,
     ) -> None:
-        """`zero` is the lowest energy, and `weight_energy` the E0 of `energy_weights`."""
+        """`zero` is taken off the labels; `lowest` and `weight_energy` are Emin and E0."""
         self.basis, self._variables = basis, variables
         self._force_weight, self._zero, self._weight_energy = force_weight, zero, weight_energy
+        self._lowest = lowest
         self._width = basis.n_terms + 1  # the labels are the last column
         self._triangle = np.zeros((self._width, self._width), order="F")
 
     def add(self, data: Dataset, progress: Progress, task: str) -> None:
         from scipy.linalg.lapack import dtpqrt
 
+        weights = energy_weights(total_energies(data), self._lowest, self._weight_energy)
         if self._triangle[0, 0] == 0:
             sample = np.unique(np.linspace(0, len(data) - 1, 100).astype(int))
-            squares = np.mean(self._block(data, sample, False) ** 2, axis=0) * len(data)
+            squares = np.mean(self._block(data, sample, weights[sample], False) ** 2, axis=0) * len(
+                data
+            )
             np.fill_diagonal(self._triangle, _RIDGE * np.sqrt(squares) + 1e-100)
         widest = max(self._width, len(self.basis.monomial_pair))
         rows_at_once = min(_BLOCK_ROWS, _BLOCK_BYTES // (8 * widest))
@@ -64,8 +65,9 @@ class Factorisation:
             step = max(1, rows_at_once // rows_each)
             for start in range(0, len(frames), step):
                 chosen = frames[start : start + step]
+                block = self._block(data, chosen, weights[chosen], forces)
                 self._triangle, *_, info = dtpqrt(
-                    0, min(_PANEL, self._width), self._triangle, self._block(data, chosen, forces),
+                    0, min(_PANEL, self._width), self._triangle, block,
                     overwrite_a=True, overwrite_b=True,
                 )  # fmt: skip
                 if info:
@@ -73,11 +75,12 @@ class Factorisation:
                 done += len(chosen)
                 progress(task, done, len(data))
 
-    def _block(self, data: Dataset, frames: IntArray, with_forces: bool) -> FloatArray:
+    def _block(
+        self, data: Dataset, frames: IntArray, weights: FloatArray, with_forces: bool
+    ) -> FloatArray:
         """Return rows of the design matrix in Fortran order."""
         from pes_pip.tables import fill_terms
 
-        weights = energy_weights(data.energies[frames], self._zero, self._weight_energy)
         pairs = PairGeometry(data.positions[frames])
         y, dy, _ = self._variables.evaluate(pairs.distances)
         y, labels = y[:, :, None], (data.energies[frames] - self._zero)[:, None]

@@ -1,7 +1,6 @@
 """Fits a polynomial, choosing what the user leaves open by held-out error."""
 
 import math
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,21 +9,21 @@ import numpy as np
 
 from pes_core import Errors, PermutationGroup, Progress, prediction_errors
 from pes_core.binding import in_one_order
-from pes_core.fitted import Training
+from pes_core.fitted import Training, held_out_score, usable_memory
+from pes_core.metrics import total_energies
 from pes_core.progress import silent
+from pes_core.roles import parse_symmetry
 from pes_core.symmetry import pair_classes
 from pes_data import Dataset, InputError
 from pes_data.units import BOHR, HARTREE
 from pes_pip.construction import MAX_MONOMIALS, build_basis
-from pes_pip.least_squares import Factorisation, energy_weights, internal_coordinates, memory_needed
+from pes_pip.least_squares import Factorisation, internal_coordinates, memory_needed
 from pes_pip.model import PipModel
 from pes_pip.molien import Molien
-from pes_pip.roles import parse_symmetry
 from pes_pip.variables import Variables
 
 DEFAULT_RANGE = 3 * BOHR
 WEIGHT_ENERGIES = (None, 0.1 * HARTREE, 0.02 * HARTREE)
-_SCORE_ENERGY = 0.1 * HARTREE
 _LOWEST_AUTOMATIC_ORDER, _HIGHEST_AUTOMATIC_ORDER = 2, 12
 _LARGEST_AUTOMATIC_BASIS = 12_000
 # Rows × terms²: about 10 and 100 seconds of one core.
@@ -59,6 +58,7 @@ def fit_pip(
     range: float = DEFAULT_RANGE,
     variable: str = "morse",
     symmetry: str | PermutationGroup | None = None,
+    within: PermutationGroup | None = None,
     weights: str | float = "auto",
     force_weight: float = BOHR,
     holdout: float = 0.1,
@@ -71,6 +71,7 @@ def fit_pip(
     `variable` is `morse`, `yukawa` or `inverse`, with `range` in Å. `weights` is `none`, `auto`,
     or E0 in eV: a frame's rows are multiplied by E0 / (E0 + E − Emin). `force_weight` is the
     length (Å) that multiplies force rows. `max_terms` bounds the automatic choice of order.
+    `symmetry` is cut down to `within`.
 
     The held-out frames are never fitted. With `holdout=0`, open choices are made on a tenth of
     the frames, and then all are fitted.
@@ -79,7 +80,7 @@ def fit_pip(
     if not 0 <= force_weight < math.inf:
         raise InputError(f"The force weight must be 0 or more, not {force_weight}.")
     first = data[0].molecule
-    group = symmetry if isinstance(symmetry, PermutationGroup) else parse_symmetry(symmetry, first)
+    group = parse_symmetry(symmetry, first, within)
     data = in_one_order(data, group.order == PermutationGroup.of_like(first.numbers).order)
     choices = _weight_choices(weights)
     train, held = data.split(holdout, seed)
@@ -121,10 +122,6 @@ def _weight_choices(weights: str | float) -> tuple[float | None, ...]:
     return (float(weights),)
 
 
-def _usable_memory() -> float:
-    return 0.6 * os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-
-
 class _Fitter:
     """Fits of one training set."""
 
@@ -152,7 +149,7 @@ class _Fitter:
 
     def require_feasible(self, order: int) -> None:
         sizes = Molien(self._group, order).sizes()
-        needed, memory = memory_needed(sizes[order]), _usable_memory()
+        needed, memory = memory_needed(sizes[order]), usable_memory()
         if needed > memory:
             problem = f"needs {needed / 1e9:,.0f} GB to fit, and {memory / 1e9:.0f} GB can be used"
         elif sizes[order] > self._rows:
@@ -176,8 +173,10 @@ class _Fitter:
 
     def factorise(self, data: Dataset, order: int, weight_energy: float | None) -> Factorisation:
         basis = build_basis(self._group, order, self._progress)
-        lowest = float(self._data.energies.min())
-        factor = Factorisation(basis, self._variables, self._force_weight, lowest, weight_energy)
+        zero, lowest = float(self._data.energies.min()), float(total_energies(self._data).min())
+        factor = Factorisation(
+            basis, self._variables, self._force_weight, zero, lowest, weight_energy
+        )
         weighting = "equal weights" if weight_energy is None else f"E0 = {weight_energy:.2g} eV"
         factor.add(data, self._progress, f"Fitting order {order}, {weighting}")
         return factor
@@ -239,18 +238,13 @@ class _Fitter:
             for order, size in enumerate(self._sizes)
             if order > _LOWEST_AUTOMATIC_ORDER
             and size <= min(max_terms, self._rows / 2)
-            and memory_needed(size) <= _usable_memory()
+            and memory_needed(size) <= usable_memory()
             and math.comb(n_pairs + order, order) <= MAX_MONOMIALS / 20
         ]
 
     def _judge(self, model: PipModel, weight_energy: float | None, held: Dataset) -> Trial:
-        """Score by mean absolute errors, which one frame far from the others cannot decide."""
         errors = prediction_errors(model, held)
-        misses = np.abs(errors.energy_errors) + self._force_weight * np.nan_to_num(
-            errors.force_errors
-        )
-        weights = energy_weights(held.energies, self._data.energies.min(), _SCORE_ENERGY) ** 2
-        score = float(np.average(misses, weights=weights))
+        score = held_out_score(errors, self._force_weight)
         return Trial(
             model.order,
             model.basis.n_terms,

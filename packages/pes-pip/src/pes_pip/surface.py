@@ -107,10 +107,9 @@ class PipSurface(FittedSurface):
                 seeded = (y[:, None, :] + 1j * tiny * identity).reshape(-1, n_pairs)
                 result = polynomial(self._tables, self._coefficients, seeded.T.copy(), True)
                 result = result[:-1].T.reshape(-1, n_pairs, n_pairs)
-                slopes = result[:, 0].real
-                curvatures = result.imag / tiny * dy[:, :, None] * dy[:, None, :]
-                curvatures += identity * (slopes * d2y)[:, None, :]
-                hessians[frames] = pairs.hessian(slopes * dy, curvatures)
+                hessians[frames] = pairs.hessian_through(
+                    dy, d2y, result[:, 0].real, result.imag / tiny
+                )
 
         split_among_threads(work, len(batch), grain=block)
         return hessians

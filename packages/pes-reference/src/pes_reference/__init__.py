@@ -1,6 +1,7 @@
 """Surfaces that need no fit."""
 
 from pes_reference.pair_models import Harmonic, Morse
+from pes_reference.wells import DoubleWell, TripleWell
 from pes_reference.xtb import Xtb
 
-__all__ = ["Harmonic", "Morse", "Xtb"]
+__all__ = ["DoubleWell", "Harmonic", "Morse", "TripleWell", "Xtb"]

@@ -8,28 +8,24 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from pes_core import Potential, Surface
+from pes_core import Surface
 from pes_core.distances import PairGeometry
 from pes_data import FloatArray, InputError, Molecule
 from pes_data.errors import require_positive
 from pes_data.geometry import pair_distances
 from pes_data.units import BOHR, HARTREE
+from pes_reference.named import NamedModel
 
 _OH_DEPTH = 0.183459499 * HARTREE
 _OH_STEEPNESS = 1.157008178 / BOHR
 
 
 @dataclass(frozen=True, kw_only=True)
-class _PairModel(Potential):
+class _PairModel(NamedModel):
     length: float = 0.97  # Å
 
     def __post_init__(self) -> None:
         require_positive(**asdict(self))
-
-    @property
-    def level(self) -> str:
-        options = (f"{key}={value!r}" for key, value in asdict(self).items())
-        return ",".join([type(self).__name__.lower(), *options])
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
         if molecule.n_atoms < 2:

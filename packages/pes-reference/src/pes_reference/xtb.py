@@ -18,6 +18,8 @@ _DAMPINGS = (0.4, 0.1)  # tblite's default, then a gentler one; neither changes 
 class Xtb(Potential):
     """`xtb` or `xtb:gfn1`, with `epsilon` for generalised-Born solvent and tblite's `accuracy`."""
 
+    is_built_in = True
+
     def __init__(
         self, method: str = "gfn2", *, epsilon: float | None = None, accuracy: float = 1e-3
     ) -> None:
@@ -29,6 +31,11 @@ class Xtb(Potential):
         if find_spec("tblite") is None:
             raise InputError(not_installed("xtb", "pes-reference[xtb]"))
         self.method, self.epsilon, self.accuracy = f"{method.upper()}-xTB", epsilon, accuracy
+
+    @property
+    def name(self) -> str:
+        solvent = "" if self.epsilon is None else f",epsilon={self.epsilon!r}"
+        return f"xtb:{self.method[:4].lower()},accuracy={self.accuracy!r}{solvent}"
 
     @property
     def level(self) -> str:
@@ -43,7 +50,7 @@ class Xtb(Potential):
 
 
 class _XtbSurface(Surface):
-    has_dipole = True
+    has_dipole = is_costly = True
 
     def __init__(self, molecule: Molecule, method: Xtb) -> None:
         super().__init__(molecule)

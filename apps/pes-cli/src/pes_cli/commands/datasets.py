@@ -38,6 +38,11 @@ def info(
     source: DataOptions,
 ) -> None:
     """Describe a data set or a model."""
+    if file.suffix.lower() == ".npz" or ("," in file.name and not file.exists()):
+        from pes_core import load
+
+        _show_plainly(load(str(file)).describe(), as_json)
+        return
     if file.suffix.lower() in (".h5", ".hdf5"):
         from pes_core.loading import from_record
         from pes_data.container import open_record

@@ -1,6 +1,7 @@
 """pes dmc."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,6 +48,13 @@ def dmc(
     file: GeometryFile,
     *,
     diffusion: DiffusionOptions,
+    node: Annotated[
+        str | None,
+        Option(help="An excited state with a fixed node: a difference 2,6-4,6, or 0,1=0.97."),
+    ] = None,
+    splitting: Annotated[
+        bool, Option("--splitting", help="With --node, run the ground state too and give the gap.")
+    ] = False,
     histogram: Annotated[
         list[str] | None,
         Option(help="A bond 0,1, angle 1,0,2, dihedral, or difference 0,2-1,2. Repeatable."),
@@ -66,28 +74,38 @@ def dmc(
     """
     from pes_cli.views import dmc as view
     from pes_core.coordinates import Coordinate
-    from pes_dmc import diffuse
+    from pes_data import InputError
+    from pes_data.units import WAVENUMBER
+    from pes_dmc import Node, diffuse, excitation
+    from pes_sample import local_workers
 
     check_outputs([checkpoint, report], [name, file])
     use_threads(threads)
-    surface, positions = geometry.bind(name, file)
-    coordinates = [Coordinate.parse(text, len(positions)) for text in histogram or ()]
-    with progress_bars() as progress:
-        state = diffuse(
-            surface,
-            positions,
-            **diffusion.keywords(),
-            seed=seed,
-            checkpoint=checkpoint,
-            progress=progress,
+    if splitting and node is None:
+        raise InputError("--splitting needs the --node of the upper state.")
+    with progress_bars() as progress, local_workers() as workers:
+        surface, positions = geometry.bind(name, file, workers)
+        coordinates = [Coordinate.parse(text, len(positions)) for text in histogram or ()]
+        run = partial(
+            diffuse, surface, positions, **diffusion.keywords(), seed=seed, progress=progress
         )
-    result = view.keys(state) | {"histograms": view.averages(state, coordinates)}
+        state = run(node=Node.parse(node, len(positions)) if node else None, checkpoint=checkpoint)
+        result: dict[str, Any] = view.keys(state) | {
+            "node": node,
+            "histograms": view.averages(state, coordinates),
+        }
+        if splitting:
+            ground = run(
+                checkpoint=checkpoint and checkpoint.with_stem(checkpoint.stem + "-ground")
+            )
+            gap, error = excitation(ground, state)
+            result |= {"splitting_cm1": gap / WAVENUMBER, "splitting_error_cm1": error / WAVENUMBER}
     show(result, as_json, view.table(result), view.averages_table(result["histograms"]))
     if report:
         from pes_cli.report import Report
 
         page = Report(
-            f"Zero-point energy of {surface.molecule.formula} on {name}", view.headline(result)
+            f"Diffusion Monte Carlo: {surface.molecule.formula} on {name}", view.headline(result)
         )
         page.table(view.table(result))
         view.plot(page, state, coordinates)

@@ -1,18 +1,17 @@
 """pes fit, pes test."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from pes_cli.console import Rows, progress_bars, show
+from pes_cli.console import note, progress_bars, show
+from pes_cli.fit_flow import FitOptions, Fitted, run_fit
 from pes_cli.options import (
     DataFiles,
     DataOptions,
     Json,
     Output,
     ReportFile,
-    Seed,
     SurfaceName,
     Threads,
     check_outputs,
@@ -20,9 +19,10 @@ from pes_cli.options import (
 )
 
 if TYPE_CHECKING:
-    from pes_core import Errors, Potential
+    from pes_data import Dataset
 
-Holdout = Annotated[float, Option(help="The share of frames kept out of the fit, to test it.")]
+_ERROR_COLUMNS = ("energy RMSE / cm⁻¹", "force RMSE / cm⁻¹ Å⁻¹", "score / cm⁻¹")
+_GROUPS = "full, none, MSA's group sizes ('2 2 1') or groups of atoms (2,3/5,6)."
 
 
 def pip(
@@ -34,31 +34,24 @@ def pip(
     variable: Annotated[
         str, Option(help="morse: exp(-r/a); yukawa: exp(-r/a)/r; inverse: 1/r.")
     ] = "morse",
-    symmetry: Annotated[
-        str, Option(help="full, none, MSA's group sizes ('2 2 1') or groups of atoms (2,3/5,6).")
-    ] = "full",
+    symmetry: Annotated[str, Option(help=_GROUPS)] = "full",
     weights: Annotated[
         str, Option(help="auto, none, or E0 in eV: rows are multiplied by E0 / (E0 + E - Emin).")
     ] = "auto",
     force_weight: Annotated[
         float, Option(help="The length in Å that multiplies force rows; 0 fits energies only.")
     ] = 0.529177210903,
-    holdout: Holdout = 0.1,
-    seed: Seed = 0,
-    threads: Threads = None,
-    as_json: Json = False,
-    report: ReportFile = None,
+    options: FitOptions,
     source: DataOptions,
 ) -> None:
     """A permutationally invariant polynomial, by linear least squares."""
-    from pes_cli.views.errors import in_wavenumbers
     from pes_data.xyz_syntax import is_number, number
     from pes_pip import fit_pip
 
-    check_outputs([output, report], [*files])
-    use_threads(threads)
-    data = source.read(files, need_energies=True)
-    with progress_bars() as progress:
+    def weighting(energy: float | None) -> str:
+        return "none" if energy is None else f"E0 = {energy:.3g} eV"
+
+    def learn(data: "Dataset", **common: Any) -> Fitted:
         fit = fit_pip(
             data,
             order=order,
@@ -67,81 +60,89 @@ def pip(
             symmetry=symmetry,
             weights=number(weights) if is_number(weights) else weights,
             force_weight=force_weight,
-            holdout=holdout,
-            seed=seed,
-            progress=progress,
+            **common,
+        )
+        sizes = {"order": fit.model.order, "terms": fit.model.basis.n_terms}
+        trials = [(t.order, t.n_terms, weighting(t.weight_energy), *_errors(t)) for t in fit.trials]
+        return Fitted(
+            fit.model,
+            fit.train,
+            fit.holdout,
+            {**sizes, "weight_energy_ev": fit.weight_energy},
+            [*sizes.items(), ("weights", weighting(fit.weight_energy))],
+            [("order", "terms", "weights", *_ERROR_COLUMNS), *trials],
         )
 
-    def weighting(energy: float | None) -> str:
-        return "none" if energy is None else f"E0 = {energy:.3g} eV"
-
-    model = fit.model
-    result = {
-        "order": model.order,
-        "terms": model.basis.n_terms,
-        "weight_energy_ev": fit.weight_energy,
-    }
-    summary = [
-        ("order", model.order),
-        ("terms", model.basis.n_terms),
-        ("weights", weighting(fit.weight_energy)),
-    ]
-    trials = [
-        (
-            t.order,
-            t.n_terms,
-            weighting(t.weight_energy),
-            *map(in_wavenumbers, (t.energy_rmse, t.force_rmse, t.score)),
-        )
-        for t in fit.trials
-    ]
-    header = (
-        "order",
-        "terms",
-        "weights",
-        "energy RMSE / cm⁻¹",
-        "force RMSE / cm⁻¹ Å⁻¹",
-        "score / cm⁻¹",
-    )
-    finish_fit(
-        model, fit.train, fit.holdout, result, summary, [header, *trials] if trials else [],
-        output, report, as_json,
-    )  # fmt: skip
+    run_fit(learn, files, output, options, source)
 
 
-def finish_fit(
-    model: "Potential",
-    train: "Errors",
-    holdout: "Errors | None",
-    result: dict[str, Any],
-    summary: Rows,
-    trials: Rows,
-    output: Path,
-    report: Path | None,
-    as_json: bool,
+def gdml(
+    files: DataFiles,
+    output: Output,
+    *,
+    kernel: Annotated[
+        str | None,
+        Option(
+            help="matern (the default) or gaussian, with a scale for each kind of pair; or sgdml."
+        ),
+    ] = None,
+    length_scale: Annotated[
+        float | None, Option(help="sGDML's σ, in 1/Å.  [default: by held-out error]")
+    ] = None,
+    regularisation: Annotated[
+        float | None, Option(help="sGDML's λ, in 1/Å².  [default: 1e-10]")
+    ] = None,
+    labels: Annotated[
+        str | None, Option(help="both, forces or energies.  [default: both; forces for sgdml]")
+    ] = None,
+    symmetry: Annotated[str, Option(help=f"auto (found from the data), {_GROUPS}")] = "auto",
+    max_rows: Annotated[
+        int, Option(help="Labels in the kernel matrix, which takes 8 × rows² bytes.")
+    ] = 16_000,
+    options: FitOptions,
+    source: DataOptions,
 ) -> None:
-    """Save a model, and show its training and held-out errors side by side."""
-    from pes_cli.views import errors
+    """A symmetric gradient-domain kernel model."""
+    from pes_gdml import fit_gdml
 
-    model.save(output)
-    sets = {"training": train} | ({"held out": holdout} if holdout else {})
-    result = result | {"train": errors.keys(train), "holdout": holdout and errors.keys(holdout)}
-    summary = [("molecule", model.molecule), *summary]
-    show(result, as_json, summary, errors.table(sets))
-    if report:
-        from pes_cli.report import Report
-
-        name, judged = list(sets.items())[-1]
-        page = Report(
-            f"Fit: {output.name}", f"{errors.in_wavenumbers(judged.energy_rmse)} cm⁻¹ RMSE, {name}"
+    def learn(data: "Dataset", **common: Any) -> Fitted:
+        fit = fit_gdml(
+            data,
+            kernel=kernel and kernel.lower(),
+            length_scale=length_scale,
+            regularisation=regularisation,
+            labels=labels and labels.lower(),
+            symmetry=symmetry.lower(),
+            max_rows=max_rows,
+            **common,
         )
-        page.table(summary)
-        page.section("Errors")
-        errors.plot(page, sets)
-        if trials:
-            page.section("Candidates", "Errors on held-out frames. The lowest score was chosen.")
-            page.table(trials, header=True)
-        page.write(report)
+        used = f"{fit.energies_used:,} energies, and the forces of {fit.forces_used:,} frames"
+        if fit.is_subset:
+            note(f"The data exceed --max-rows {max_rows}, so a subset was fitted: {used}.")
+        result: dict[str, Any] = {
+            "kernel": fit.chosen.kernel if fit.chosen else "sgdml",
+            "length_scale_per_a": fit.chosen.length_scale if fit.chosen else length_scale,
+            "permutations": fit.model.training.group.order,
+            "energies_used": fit.energies_used,
+            "force_frames_used": fit.forces_used,
+            "subset": fit.is_subset,
+        }
+        summary = [
+            ("kernel", "{kernel}, length scale {length_scale_per_a:.3g} / Å".format(**result)),
+            ("permutations", result["permutations"]),
+            ("fitted to", used),
+        ]
+        trials = [(t.kernel, f"{t.length_scale:.3g}", *_errors(t)) for t in fit.trials]
+        header = ("kernel", "length scale / Å⁻¹", *_ERROR_COLUMNS)
+        return Fitted(fit.model, fit.train, fit.holdout, result, summary, [header, *trials])
+
+    run_fit(learn, files, output, options, source)
+
+
+def _errors(trial: Any) -> list[str]:
+    from pes_cli.views.errors import in_wavenumbers
+
+    return [in_wavenumbers(value) for value in (trial.energy_rmse, trial.force_rmse, trial.score)]
 
 
 def test(

@@ -47,8 +47,14 @@ def headline(result: dict[str, Any]) -> str:
 def table(result: dict[str, Any]) -> Rows:
     rows = [
         ("molecule", "{formula} (charge {charge}, multiplicity {multiplicity})"),
-        ("zero-point energy", headline(result)),
-        ("harmonic value", "{harmonic_zpe_cm1:.1f} cm⁻¹"),
+        (
+            "energy with the node {node}" if result.get("node") else "zero-point energy",
+            headline(result),
+        ),
+        (
+            "harmonic ground state" if result.get("node") else "harmonic value",
+            "{harmonic_zpe_cm1:.1f} cm⁻¹",
+        ),
         ("statistical error", "{statistical_error_cm1:.1f} cm⁻¹"),
         ("time-step bias", "{time_step_bias_cm1:.1f} cm⁻¹ (estimated; in the error)"),
         ("population bias", "{population_bias_cm1:.1f} cm⁻¹ (estimated; in the error)"),
@@ -56,7 +62,11 @@ def table(result: dict[str, Any]) -> Rows:
         ("steps", "{steps:,} of {dt_au:g} a.u., the first {equilibration_steps:,} discarded"),
         ("outside the data", "{outside_share:.2%} of |ψ|²"),
     ]
-    return [(name, text.format(**result)) for name, text in rows]
+    if "splitting_cm1" in result:
+        rows.insert(
+            2, ("above the ground state", "{splitting_cm1:.2f} ± {splitting_error_cm1:.2f} cm⁻¹")
+        )
+    return [(name.format(**result), text.format(**result)) for name, text in rows]
 
 
 def averages(state: State, coordinates: Sequence[Coordinate]) -> list[dict[str, Any]]:

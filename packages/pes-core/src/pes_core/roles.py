@@ -1,14 +1,24 @@
-"""Which atoms a basis treats as equivalent."""
+"""Which atoms a model treats as equivalent."""
 
 import re
 
 import numpy as np
 
-from pes_core import PermutationGroup
+from pes_core.symmetry import PermutationGroup
 from pes_data import InputError, Molecule
 
 
-def parse_symmetry(text: str | None, molecule: Molecule) -> PermutationGroup:
+def parse_symmetry(
+    symmetry: str | PermutationGroup | None,
+    molecule: Molecule,
+    within: PermutationGroup | None = None,
+) -> PermutationGroup:
+    """Return the group that `symmetry` is or names, cut down to its part in `within`."""
+    group = symmetry if isinstance(symmetry, PermutationGroup) else _named(symmetry, molecule)
+    return group if within is None else group & within
+
+
+def _named(text: str | None, molecule: Molecule) -> PermutationGroup:
     """Read `full`, `none`, MSA's sizes of consecutive groups (`2 2 1`), or groups of atoms counted
     from 0 (`2,3/5,6`; a single group ends with the slash), leaving the others on their own."""
     text = (text or "full").strip().lower()

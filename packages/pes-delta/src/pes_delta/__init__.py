@@ -1,0 +1,6 @@
+"""A baseline plus a learnt correction, and committees of models."""
+
+from pes_delta.committee import Committee, fit_committee
+from pes_delta.delta import DeltaModel, differences, fit_delta
+
+__all__ = ["Committee", "DeltaModel", "differences", "fit_committee", "fit_delta"]

@@ -1,0 +1,95 @@
+"""Several models of one surface: their mean, and their spread as its uncertainty."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pes_core import Learner, Potential, Surface
+from pes_core.loading import from_record
+from pes_core.uncertainty import Covariance, Functional, Probes
+from pes_data import Dataset, FloatArray, InputError, Molecule
+from pes_data.container import Record
+from pes_delta.combination import SumSurface
+
+KIND, FORMAT_VERSION = "committee", 1
+MAX_MEMBERS = 100
+_LEFT_OUT = 0.2
+
+
+class Committee(Potential):
+    def __init__(self, members: Sequence[Potential]) -> None:
+        require_size(len(members))
+        self.members = tuple(members)
+        self.molecule = members[0].molecule
+
+    @cached_property
+    def level(self) -> str:
+        digest = hashlib.sha256(repr([member.level for member in self.members]).encode())
+        return f"committee of {len(self.members)} {digest.hexdigest()[:12]}"
+
+    def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> SumSurface:
+        """The members' mean. Its `parts` are their own surfaces."""
+        surfaces = [member.surface(molecule, reference) for member in self.members]
+        return SumSurface(surfaces, 1 / len(surfaces))
+
+    def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
+        return _Spread(self.surface(molecule, reference).parts)
+
+    def describe(self) -> dict[str, Any]:
+        return {"members": len(self.members), **self.members[0].describe()}
+
+    def to_record(self) -> Record:
+        children = {f"member_{i}": member.to_record() for i, member in enumerate(self.members)}
+        return Record(KIND, FORMAT_VERSION, children=children)
+
+    @classmethod
+    def from_record(cls, record: Record, baseline: Potential | None = None) -> "Committee":
+        record.require(KIND, FORMAT_VERSION)
+        names = [f"member_{i}" for i in range(len(record.children))]
+        return cls([from_record(record.children[name], baseline) for name in names])
+
+
+def require_size(size: int) -> None:
+    if not 2 <= size <= MAX_MEMBERS:
+        raise InputError(f"A committee has 2 to {MAX_MEMBERS} members, not {size}.")
+
+
+def fit_committee(data: Dataset, learner: Learner, size: int, seed: int = 0) -> Committee:
+    """Fit each member to a different four fifths of the frames."""
+    require_size(size)
+    seeds = np.random.default_rng(seed).integers(2**32, size=size).tolist()
+    parts = [data.split(_LEFT_OUT, member_seed)[0] for member_seed in seeds]
+    if len({part.digest() for part in parts}) == 1:
+        raise InputError(
+            "Every member would see the same frames, because the data hold too few systems or "
+            "trajectories to split differently."
+        )
+    return Committee([learner(part) for part in parts])
+
+
+class _Spread(Covariance):
+    def __init__(self, surfaces: Sequence[Surface]) -> None:
+        self._surfaces = surfaces
+
+    def _deviations(self, probes: Probes) -> FloatArray:
+        """Return (n, rows_each, members), scaled so that products give the sample covariance."""
+        values = np.stack([probes.measure(surface) for surface in self._surfaces], axis=-1)
+        return (values - values.mean(axis=-1, keepdims=True)) / np.sqrt(len(self._surfaces) - 1)
+
+    def between(self, left: Probes, right: Probes) -> FloatArray:
+        a, b = (self._deviations(p).reshape(-1, len(self._surfaces)) for p in (left, right))
+        return a @ b.T
+
+    def within(self, probes: Probes) -> FloatArray:
+        deviations = self._deviations(probes)
+        return deviations @ deviations.mT
+
+    def with_functional(self, probes: Probes, functional: Functional) -> FloatArray:
+        a, b = (
+            self._deviations(p).reshape(-1, len(self._surfaces))
+            for p in (probes, functional.probes)
+        )
+        return a @ (functional.row_weights @ b)

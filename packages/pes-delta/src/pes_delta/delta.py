@@ -1,0 +1,124 @@
+"""Any baseline plus any model fitted to what the baseline misses."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pes_core import Learner, Potential, Surface
+from pes_core.loading import from_record, load_built_in
+from pes_core.metrics import TOTAL_ENERGY, total_energies
+from pes_core.uncertainty import Covariance, uncertainty_of
+from pes_data import Dataset, FloatArray, Frame, InputError, Molecule
+from pes_data.container import Record
+from pes_delta.combination import SumSurface
+
+KIND, FORMAT_VERSION = "delta", 1
+_ROW = "row_before_labelling"
+_SAME_ENERGY = 1e-5  # eV
+
+
+class DeltaModel(Potential):
+    """`witness` is one frame with the baseline's energy, by which a supplied baseline is known."""
+
+    def __init__(self, baseline: Potential, correction: Potential, witness: Frame) -> None:
+        self.baseline, self.correction, self.witness = baseline, correction, witness
+        self.molecule = correction.molecule
+
+    @classmethod
+    def of(cls, baseline: Potential, correction: Potential, fitted: Dataset) -> "DeltaModel":
+        """Join a baseline and a model that was fitted to the `differences` in `fitted`."""
+        index = int(np.argmin(total_energies(fitted)))
+        energy = float(total_energies(fitted)[index] - fitted.energies[index])
+        return cls(
+            baseline, correction, Frame(fitted[index].molecule, fitted[index].positions, energy)
+        )
+
+    @cached_property
+    def level(self) -> str:
+        return f"{self.baseline.level} + {self.correction.level}"
+
+    def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
+        correction = self.correction.surface(molecule, reference)
+        return SumSurface([self.baseline.surface(molecule, reference), correction])
+
+    def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
+        """The correction's, which accounts for whatever the baseline gets wrong."""
+        return uncertainty_of(self.correction).covariance(molecule, reference)
+
+    def describe(self) -> dict[str, Any]:
+        return {"baseline": self.baseline.level, **self.correction.describe()}
+
+    def to_record(self) -> Record:
+        children = {"correction": self.correction.to_record()}
+        if self.baseline.is_fitted:
+            children["baseline"] = self.baseline.to_record()
+        meta = {
+            "baseline_level": self.baseline.level,
+            "baseline_name": self.baseline.name if self.baseline.is_built_in else None,
+            "witness_molecule": self.witness.molecule.to_dict(),
+            "witness_energy": self.witness.energy,
+        }
+        return Record(KIND, FORMAT_VERSION, meta, {"witness": self.witness.positions}, children)
+
+    @classmethod
+    def from_record(cls, record: Record, baseline: Potential | None = None) -> "DeltaModel":
+        record.require(KIND, FORMAT_VERSION)
+        meta = record.meta
+        witness = Frame(
+            Molecule(**meta["witness_molecule"]), record.arrays["witness"], meta["witness_energy"]
+        )
+        if "baseline" in record.children:
+            baseline = from_record(record.children["baseline"], baseline)
+        elif baseline is None and meta["baseline_name"]:
+            baseline = load_built_in(meta["baseline_name"])
+        elif baseline is None:
+            raise InputError(
+                f"corrects {meta['baseline_level']!r}, and opening a file never runs your code. "
+                "Name the baseline yourself: FILE,baseline=python:MODULE:NAME."
+            )
+        if baseline.level != meta["baseline_level"]:
+            energy = baseline.surface(witness.molecule, witness.positions).energy(witness.positions)
+            if not abs(energy - meta["witness_energy"]) < _SAME_ENERGY:
+                raise InputError(
+                    f"corrects {meta['baseline_level']!r}, "
+                    f"but {baseline.level!r} gives other energies."
+                )
+        return cls(baseline, from_record(record.children["correction"]), witness)
+
+
+def differences(data: Dataset, label: Callable[[Dataset], Dataset]) -> Dataset:
+    """Return the labels less those of a baseline, which `label` computes.
+
+    Frames that `label` drops are dropped. Each frame's whole energy is kept in a column, by which
+    learners weight it.
+    """
+    data.require_energies()
+    low = label(data.with_columns(**{_ROW: np.arange(len(data))}))
+    high = data[low.columns[_ROW].astype(np.int64)]
+    difference = replace(
+        high,
+        energies=high.energies - low.energies,
+        atom_forces=high.atom_forces - low.atom_forces,
+        dipoles=high.dipoles - low.dipoles,
+    )
+    return difference.with_columns(**{TOTAL_ENERGY: total_energies(high)})
+
+
+def fit_delta(data: Dataset, baseline: Potential, learner: Learner) -> DeltaModel:
+    """Fit `learner` to the differences. It must not assume more symmetry than the baseline has."""
+
+    def label(frames: Dataset) -> Dataset:
+        surfaces = {
+            p.molecule: baseline.surface(p.molecule, p.positions[0])
+            for _, p in frames.by_molecule()
+        }
+        results = ((frame, *surfaces[frame.molecule].labels(frame.positions)) for frame in frames)
+        return Dataset.from_frames(
+            replace(f, energy=e, forces=g, dipole=d) for f, e, g, d in results
+        )
+
+    fitted = differences(data, label)
+    return DeltaModel.of(baseline, learner(fitted), fitted)

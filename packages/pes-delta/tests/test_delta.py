@@ -1,0 +1,81 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pes_core import load
+from pes_data import Dataset, InputError, Molecule
+from pes_data.container import write_record
+from pes_delta import Committee, fit_committee, fit_delta
+from pes_pip import fit_pip
+
+MOLECULE = Molecule.from_symbols("O H H")
+WATER = np.array([[0, 0, 0.1], [0, 0.76, -0.48], [0, -0.76, -0.48]])
+POSITIONS = WATER + np.random.default_rng(0).normal(0, 0.05, (40, 3, 3))
+ASE_MORSE = "python:ase.calculators.morse:MorsePotential"
+
+
+def baseline_plus_morse(name):
+    parts = (
+        load(n).surface(MOLECULE).energy_and_forces(POSITIONS) for n in (name, "morse,steepness=2")
+    )
+    return Dataset.from_arrays(MOLECULE, POSITIONS, *(a + b for a, b in zip(*parts)))
+
+
+def exact_for_morse(data, **options):
+    return fit_pip(data, order=2, range=0.5, weights="none", holdout=0, **options).model
+
+
+@pytest.mark.parametrize("name", ["harmonic,k=7", "xtb", ASE_MORSE])
+def test_the_correction_supplies_what_the_baseline_lacks(name, tmp_path):
+    data, path = baseline_plus_morse(name), tmp_path / "delta.h5"
+    fit_delta(data[:20], load(name), exact_for_morse).save(path)
+    surface = load(f"{path},baseline={name}" if name == ASE_MORSE else path).surface(MOLECULE)
+    energies, forces = surface.energy_and_forces(data.positions)
+    np.testing.assert_allclose(energies, data.energies, atol=1e-8)
+    np.testing.assert_allclose(forces, data.forces, atol=1e-7)
+    assert surface.outside(2 * WATER)
+
+
+def test_a_file_never_runs_code_and_knows_its_baseline(tmp_path):
+    model, path = (
+        fit_delta(baseline_plus_morse(ASE_MORSE), load(ASE_MORSE), exact_for_morse),
+        tmp_path / "m.h5",
+    )
+    model.save(path)
+    with pytest.raises(InputError, match="baseline=python"):
+        load(path)
+    with pytest.raises(InputError, match="other energies"):
+        load(path, baseline=load("morse"))
+    record = model.to_record()
+    write_record(path, replace(record, meta={**record.meta, "baseline_name": ASE_MORSE}))
+    with pytest.raises(InputError, match="not a built-in"):
+        load(path)
+
+
+def test_the_symmetry_is_that_common_to_both():
+    data = baseline_plus_morse("harmonic")
+    lopsided = exact_for_morse(data, symmetry="none")
+    assert fit_delta(data, lopsided, exact_for_morse).surface(MOLECULE).permutations.order == 1
+    assert fit_delta(data, load("morse"), exact_for_morse).surface(MOLECULE).permutations.order == 2
+
+
+def test_a_committee_gives_mean_and_spread():
+    committee = Committee([load(f"harmonic,k={k}") for k in (1, 2, 6)])
+    unit = load("harmonic,k=1").surface(MOLECULE).energy(POSITIONS)
+    np.testing.assert_allclose(committee.surface(MOLECULE).energy(POSITIONS), 3 * unit)
+    np.testing.assert_allclose(
+        committee.covariance(MOLECULE).energy_spread(POSITIONS), 7**0.5 * unit
+    )
+
+
+def test_fitted_members_disagree_more_far_from_the_data():
+    data = baseline_plus_morse("harmonic")
+    near, far = (
+        fit_committee(data, exact_for_morse, 4)
+        .covariance(MOLECULE)
+        .energy_spread(np.array([WATER, 0.6 * WATER]))
+    )
+    assert 0 < 10 * near < far
+    with pytest.raises(InputError, match="same frames"):
+        fit_committee(data.with_columns(trajectory=0), exact_for_morse, 4)

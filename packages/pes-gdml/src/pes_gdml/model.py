@@ -1,0 +1,138 @@
+"""A kernel model, its surface and its file."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pes_core import Surface
+from pes_core.distances import PairGeometry
+from pes_core.fitted import FittedPotential, FittedSurface, Training
+from pes_core.symmetry import on_pairs
+from pes_core.uncertainty import Covariance
+from pes_data import FloatArray, InputError, IntArray, Molecule
+from pes_data.container import Record
+from pes_data.geometry import pair_distances
+from pes_gdml.kernel import Kernel, describe
+from pes_gdml.labels import Labels, Noise
+from pes_gdml.predictor import Expansion
+
+if TYPE_CHECKING:
+    from pes_gdml.process import Process
+
+KIND, FORMAT_VERSION = "gdml", 1
+MAX_PERMUTATIONS = 500
+_LABEL_ARRAYS = ("positions", "energies", "forces", "looseness")
+_FRAMES_AT_ONCE = 4096
+
+
+class GdmlModel(FittedPotential):
+    """The posterior mean. It keeps the labels, from which the posterior variance is rebuilt."""
+
+    def __init__(
+        self, training: Training, expansion: Expansion, evidence: tuple[Labels, Noise] | None
+    ) -> None:
+        super().__init__(training)
+        self.expansion, self.evidence = expansion, evidence
+
+    def _bind(self, molecule: Molecule, order: IntArray) -> Surface:
+        return _GdmlSurface(molecule, self.training, order, self.expansion)
+
+    @cached_property
+    def _process(self) -> "Process":
+        from pes_gdml.process import Process
+
+        if self.evidence is None:
+            raise InputError(
+                "A model from the sgdml program lacks the labels that a variance needs."
+            )
+        return Process(self.expansion.kernel, *self.evidence)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Workers need the coefficients, not a factorised matrix.
+        return {key: value for key, value in vars(self).items() if key != "_process"}
+
+    def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
+        """The posterior covariance. The first call factorises the kernel matrix again."""
+        from pes_gdml.posterior import Posterior
+
+        return Posterior(self._process, self._assign(molecule, reference))
+
+    def describe(self) -> dict[str, Any]:
+        kernel = self.expansion.kernel
+        about = {"profile": kernel.profile, "descriptor": kernel.descriptor}
+        sizes = {"components": len(kernel.weights), "centres": len(self.expansion.levels)}
+        return about | sizes | super().describe()
+
+    def to_record(self) -> Record:
+        expansion, kernel = self.expansion, self.expansion.kernel
+        meta: dict[str, Any] = {
+            "descriptor": kernel.descriptor,
+            "profile": kernel.profile,
+            "offset": expansion.offset,
+        }
+        arrays = {"weights": kernel.weights, "precisions": kernel.precisions}
+        arrays |= {name: getattr(expansion, name) for name in ("centres", "levels", "slopes")}
+        if self.evidence is not None:
+            labels, noise = self.evidence
+            meta |= {"with_energy": labels.with_energy, "noise": [noise.energy, noise.force]}
+            arrays |= {name: getattr(labels, name) for name in _LABEL_ARRAYS}
+        return Record(KIND, FORMAT_VERSION, meta, arrays, {"training": self.training.to_record()})
+
+    @classmethod
+    def from_record(cls, record: Record) -> "GdmlModel":
+        record.require(KIND, FORMAT_VERSION)
+        meta, training = record.meta, Training.from_record(record.children["training"])
+        arrays = {name: array.astype(np.float64) for name, array in record.arrays.items()}
+        if training.group.order > MAX_PERMUTATIONS:
+            raise InputError(f"sums over more than {MAX_PERMUTATIONS} permutations.")
+        moves = on_pairs(np.array(training.group))
+        kernel = Kernel(
+            meta["descriptor"], meta["profile"], arrays["weights"], arrays["precisions"], moves
+        )
+        expansion = Expansion(
+            kernel, arrays["centres"], arrays["levels"], arrays["slopes"], float(meta["offset"])
+        )
+        if "noise" not in meta:
+            return cls(training, expansion, None)
+        stored = {name: arrays[name] for name in _LABEL_ARRAYS}
+        labels = Labels(kernel.descriptor, with_energy=bool(meta["with_energy"]), **stored)
+        return cls(training, expansion, (labels, Noise(*meta["noise"])))
+
+
+class _GdmlSurface(FittedSurface):
+    has_analytic_hessian = True
+
+    def __init__(
+        self, molecule: Molecule, training: Training, order: IntArray, expansion: Expansion
+    ) -> None:
+        super().__init__(molecule, training, order)
+        self._expansion, self._descriptor = expansion, expansion.kernel.descriptor
+
+    def _energy(self, batch: FloatArray) -> FloatArray:
+        energies = np.empty(len(batch))
+        for start in range(0, len(batch), _FRAMES_AT_ONCE):
+            frames = slice(start, start + _FRAMES_AT_ONCE)
+            y = describe(self._descriptor, pair_distances(batch[frames][:, self._order]))[0]
+            energies[frames] = self._expansion.evaluate(y, False)[0]
+        return energies
+
+    def _energy_and_forces(self, batch: FloatArray) -> tuple[FloatArray, FloatArray]:
+        energies, forces = np.empty(len(batch)), np.empty_like(batch)
+        for start in range(0, len(batch), _FRAMES_AT_ONCE):
+            frames = slice(start, start + _FRAMES_AT_ONCE)
+            pairs = PairGeometry(batch[frames], self._order)
+            y, dy, _ = describe(self._descriptor, pairs.distances)
+            energies[frames], slopes = self._expansion.evaluate(y, True)
+            forces[frames] = pairs.forces(slopes * dy)
+        return energies, forces
+
+    def _hessian(self, batch: FloatArray) -> FloatArray:
+        hessians = np.empty((len(batch), batch[0].size, batch[0].size))
+        for start in range(0, len(batch), 64):
+            pairs = PairGeometry(batch[start : start + 64], self._order)
+            y, dy, d2y = describe(self._descriptor, pairs.distances)
+            hessians[start : start + 64] = pairs.hessian_through(
+                dy, d2y, *self._expansion.curvatures(y)
+            )
+        return hessians

@@ -1,0 +1,119 @@
+"""A kernel expansion and its derivatives by the descriptor."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pes_core.threads import serial_blas, split_among_threads
+from pes_data import FloatArray, InputError
+from pes_gdml.kernel import Kernel
+
+_TILE = 128  # centres whose data stay in the first-level cache
+_WORK_PER_THREAD = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """E = offset + Σ over centres, permutations and components of
+    weight · (level φ₀ + φ₁ Σ_pairs precision Δ slope), with Δ = y − centre."""
+
+    kernel: Kernel
+    centres: FloatArray  # (n, n_pairs)
+    levels: FloatArray  # (n,)
+    slopes: FloatArray  # (n, n_pairs)
+    offset: float
+
+    def __post_init__(self) -> None:
+        shape = (len(self.levels), self.kernel.precisions.shape[1])
+        arrays = (self.centres, self.slopes, self.levels)
+        if [array.shape for array in arrays] != [shape, shape, shape[:1]] or not all(
+            np.isfinite(array).all() for array in (*arrays, self.offset)
+        ):
+            raise InputError("The kernel coefficients are not finite or do not fit their kernel.")
+
+    @cached_property
+    def _permuted(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Centres, levels and slopes under every permutation; those with slopes come first."""
+        order = np.argsort(~self.slopes.any(axis=1), kind="stable")
+        moves = self.kernel.moves
+        centres, slopes = (
+            a[order][:, moves].reshape(-1, moves.shape[1]) for a in (self.centres, self.slopes)
+        )
+        return centres, np.repeat(self.levels[order], len(moves)), slopes
+
+    @cached_property
+    def _tiles(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """For one component: scaled to unit precision, as (tile, pair, centre), padded with
+        zeros."""
+        centres, levels, slopes = self._permuted
+        roots, weight = np.sqrt(self.kernel.precisions[0]), self.kernel.weights[0]
+        spare = -len(levels) % _TILE
+
+        def tiled(values: FloatArray) -> FloatArray:
+            padded = np.pad(values, ((0, spare), (0, -len(roots) % 2)))
+            return padded.reshape(-1, _TILE, padded.shape[1]).transpose(0, 2, 1).copy()
+
+        sloped = slopes[: np.count_nonzero(slopes.any(axis=1))]
+        n_sloped = -(-len(sloped) // _TILE)
+        return (
+            tiled(centres * roots),
+            np.pad(weight * levels, (0, spare)).reshape(-1, _TILE),
+            tiled(weight * slopes * roots)[:n_sloped].copy(),
+        )
+
+    def evaluate(self, y: FloatArray, with_slopes: bool) -> tuple[FloatArray, FloatArray]:
+        """Return E (n,) and, if asked, dE/dy (n, n_pairs)."""
+        if len(self.kernel.weights) > 1:
+            return self._by_blas(y, int(with_slopes))[:2]
+        from pes_gdml.sums import add_sums
+
+        roots, tiles = np.sqrt(self.kernel.precisions[0]), self._tiles
+        scaled = np.pad(y * roots, ((0, 0), (0, len(roots) % 2)))
+        energies, gradients = np.zeros(len(y)), np.zeros_like(scaled)
+        is_matern = self.kernel.profile == "matern"
+
+        def work(start: int, stop: int) -> None:
+            for first in range(start, stop, 64):
+                rows = slice(first, min(first + 64, stop))
+                add_sums(
+                    *tiles, is_matern, with_slopes, scaled[rows], energies[rows], gradients[rows]
+                )
+
+        split_among_threads(work, len(y), grain=max(8, _WORK_PER_THREAD // tiles[0].size))
+        return energies + self.offset, gradients[:, : len(roots)] * roots
+
+    def curvatures(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return dE/dy and d²E/dy² (n, n_pairs, n_pairs)."""
+        return self._by_blas(y, 2)[1:]
+
+    def _by_blas(self, y: FloatArray, order: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+        centres, levels, slopes = self._permuted
+        precisions, weights = self.kernel.precisions, self.kernel.weights
+        n, n_pairs = y.shape
+        energies, gradients = np.empty(n), np.zeros_like(y)
+        hessians = np.empty((n if order == 2 else 0, n_pairs, n_pairs))
+
+        def work(start: int, stop: int) -> None:
+            for i in range(start, stop):
+                delta = y[i] - centres
+                phi = self.kernel.shape(delta**2 @ precisions.T, 2 + order)
+                along = (delta * slopes) @ precisions.T
+                # Each entry is (−2 d/ds)^k of a centre's contribution, at fixed `along`.
+                terms = [levels[:, None] * phi[k] + along * phi[k + 1] for k in range(1 + order)]
+                energies[i] = np.sum(terms[0] @ weights)
+                if order == 0:
+                    continue
+                weighted = weights[:, None] * precisions
+                falls = terms[1] @ weighted
+                gradients[i] = np.sum((phi[1] @ weighted) * slopes - falls * delta, axis=0)
+                if order == 2:
+                    half = np.zeros((n_pairs, n_pairs))
+                    for c, precision in enumerate(precisions):
+                        other = terms[2][:, c, None] / 2 * delta - phi[2][:, c, None] * slopes
+                        half += np.outer(weighted[c], precision) * (delta.T @ other)
+                    hessians[i] = half + half.T - np.diag(falls.sum(axis=0))
+
+        with serial_blas():
+            split_among_threads(work, n, grain=4)
+        return energies + self.offset, gradients, hessians

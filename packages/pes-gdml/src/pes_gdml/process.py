@@ -1,0 +1,94 @@
+"""A Gaussian process conditioned on labels."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from pes_data import FloatArray, PesError
+from pes_gdml.covariance import cross_covariance, lower_covariance
+from pes_gdml.kernel import Kernel
+from pes_gdml.labels import Labels, Noise
+from pes_gdml.predictor import Expansion
+from pes_gdml.sites import Sites
+
+
+class SingularKernelError(PesError):
+    """The kernel matrix is not positive definite in floating point."""
+
+
+class Process:
+    """The posterior, with a flat prior on the zero of energy."""
+
+    def __init__(self, kernel: Kernel, labels: Labels, noise: Noise) -> None:
+        self.kernel, self.labels, self.noise = kernel, labels, noise
+        matrix = lower_covariance(kernel, labels.sites)
+        matrix[np.diag_indices_from(matrix)] += labels.variances(noise)
+        # Transposed, the lower triangle is LAPACK's upper one, and nothing is copied.
+        self._upper, info = lapack.dpotrf(matrix.T, lower=False, clean=False, overwrite_a=True)
+        if info:
+            raise SingularKernelError(
+                "The kernel matrix is singular. Raise --regularisation, or shorten --length-scale."
+            )
+        self._ones = self.whiten(labels.is_energy)
+        self._residual = self.whiten(labels.values)
+        self._certainty = float(self._ones @ self._ones)  # of the zero of energy
+        self._zero = (
+            float(self._ones @ self._residual / self._certainty) if self._certainty else 0.0
+        )
+        self._residual -= self._zero * self._ones
+
+    def whiten(self, columns: FloatArray) -> FloatArray:
+        """Return L⁻¹ columns, where L Lᵀ is the covariance of the labels."""
+        return solve_triangular(self._upper, columns, trans="T", check_finite=False)
+
+    def _unwhiten(self, columns: FloatArray) -> FloatArray:
+        return solve_triangular(self._upper, columns, check_finite=False)
+
+    @property
+    def misfit(self) -> float:
+        """χ² for each datum; 1 if the prior has the right size."""
+        return float(self._residual @ self._residual) / len(self._residual) + 1e-300
+
+    def negative_log_likelihood(self) -> float:
+        """With the overall size of kernel and noise at its best, which is `misfit` times theirs."""
+        determinant = np.log(np.diag(self._upper)).sum() + np.log(self._certainty or 1.0) / 2
+        return float(len(self._residual) / 2 * np.log(self.misfit) + determinant)
+
+    def likelihood_adjoint(self) -> FloatArray:
+        """Return the derivative of `negative_log_likelihood` by the covariance matrix."""
+        inverse = np.triu(lapack.dpotri(self._upper, lower=False)[0])
+        inverse += np.triu(inverse, 1).T
+        vectors = [
+            self._residual / np.sqrt(self.misfit),
+            self._ones / np.sqrt(self._certainty or 1.0),
+        ]
+        columns = self._unwhiten(np.transpose(vectors))
+        inverse -= columns @ columns.T
+        inverse /= 2
+        return inverse
+
+    def expansion(self) -> Expansion:
+        """Return the posterior mean."""
+        coefficients, start = self._unwhiten(self._residual), 0
+        centres, levels, slopes = [], [], []
+        for sites in self.labels.sites:
+            mine = coefficients[start : start + sites.n_rows].reshape(len(sites), -1)
+            start += sites.n_rows
+            centres.append(sites.y)
+            levels.append(mine[:, 0] * sites.with_energy)
+            slopes.append(np.einsum("ndm,nm->nd", sites.tangents, mine[:, sites.with_energy :]))
+        mean = Expansion(self.kernel, np.vstack(centres), np.hstack(levels), np.vstack(slopes), 0.0)
+        offset = self._zero + self.labels.energies.mean()
+        if not self.labels.with_energy:
+            offset -= mean.evaluate(mean.centres, False)[0].mean()
+        return replace(mean, offset=float(offset))
+
+    def explained(self, sites: list[Sites]) -> tuple[FloatArray, FloatArray]:
+        """Return V (n_labels, n_rows) and u (n_rows,) for which the posterior covariance of the
+        rows of `sites` is the prior's − VᵀV + u uᵀ. u is what the unknown zero of energy adds."""
+        whitened = self.whiten(cross_covariance(self.kernel, sites, self.labels.sites).T)
+        is_energy = np.concatenate([group.spread(1.0, 0.0) for group in sites])
+        if not self._certainty:
+            return whitened, np.zeros_like(is_energy)
+        return whitened, (is_energy - self._ones @ whitened) / np.sqrt(self._certainty)

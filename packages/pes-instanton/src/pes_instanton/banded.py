@@ -1,0 +1,34 @@
+"""The block-tridiagonal second derivative of the action, never formed densely."""
+
+import numpy as np
+from scipy.linalg import cho_solve_banded, lapack
+
+from pes_core.threads import serial_blas
+from pes_data import FloatArray
+
+
+class BandedFactor:
+    """The Cholesky factor of J + shift. J has 2/δ² + Hessian on the diagonal and −1/δ² beside it;
+    with `free_ends`, the end beads have 1/δ² instead. Costs time N f³ and memory N f²."""
+
+    def __init__(self, hessians: FloatArray, step: float, shift: float, free_ends: bool) -> None:
+        n_beads, size, _ = hessians.shape
+        band = np.zeros((n_beads, size, size + 1))
+        for offset in range(size):
+            band[:, : size - offset, offset] = np.diagonal(hessians, -offset, axis1=1, axis2=2)
+        band[:, :, 0] += 2 / step**2 + shift
+        band[[0, -1], :, 0] -= free_ends / step**2
+        band[:-1, :, size] = -1 / step**2
+        with serial_blas():  # the blocks are too small for threads to pay
+            self._factor, info = lapack.dpbtrf(
+                band.reshape(-1, size + 1).T, lower=1, overwrite_ab=1
+            )
+        self.is_positive = info == 0
+
+    def solve(self, values: FloatArray) -> FloatArray:
+        """Apply the inverse to an array (n_beads, f)."""
+        solved = cho_solve_banded((self._factor, True), values.ravel(), check_finite=False)
+        return solved.reshape(values.shape)
+
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(self._factor[0]).sum())

@@ -1,0 +1,88 @@
+"""Spreads the batches of a costly surface over workers."""
+
+import time
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from pes_core import Potential, Surface
+from pes_data import BoolArray, FloatArray, Molecule
+
+_START_AFTER = 2.0  # seconds of work, below which starting workers would not pay
+_TASK_SECONDS = 0.1
+
+
+def in_parallel(
+    potential: Potential, molecule: Molecule, reference: FloatArray, executor: Executor | None
+) -> Surface:
+    """Return `potential.surface(molecule, reference)`, with the same results but sooner."""
+    surface = potential.surface(molecule, reference)
+    if executor is None or not surface.is_costly:
+        return surface
+    return _ParallelSurface(surface, potential, reference, executor)
+
+
+def _task(
+    potential: Potential, molecule: Molecule, reference: FloatArray, method: str, batch: FloatArray
+) -> Any:
+    return getattr(potential.surface(molecule, reference), method)(batch)
+
+
+class _ParallelSurface(Surface):
+    def __init__(
+        self, surface: Surface, potential: Potential, reference: FloatArray, executor: Executor
+    ) -> None:
+        super().__init__(surface.molecule, surface.permutations)
+        for trait in (
+            "is_free",
+            "point_operations",
+            "has_forces",
+            "has_dipole",
+            "has_analytic_hessian",
+        ):
+            setattr(self, trait, getattr(surface, trait))
+        self.is_costly = True
+        self._surface, self._executor = surface, executor
+        self._binding = (potential, surface.molecule, reference)
+        self._spent = 0.0
+        self._seconds_each: dict[str, float] = {}
+
+    def _parts(self, method: str, batch: FloatArray) -> list[Any]:
+        if method not in self._seconds_each and len(batch) > 1:
+            return self._parts(method, batch[:1]) + self._parts(method, batch[1:])
+        expected = self._seconds_each.get(method, 0.0) * len(batch)
+        count = min(len(batch), int(expected / _TASK_SECONDS))
+        if count > 1 and self._spent + expected > _START_AFTER:
+            self._spent += expected
+            parts = np.array_split(batch, count)
+            futures = [self._executor.submit(_task, *self._binding, method, part) for part in parts]
+            try:
+                return [future.result() for future in futures]
+            finally:
+                for future in futures:
+                    future.cancel()
+        started = time.perf_counter()
+        result = getattr(self._surface, method)(batch)
+        self._spent += (taken := time.perf_counter() - started)
+        self._seconds_each[method] = taken / len(batch)
+        return [result]
+
+    def _energy(self, batch: FloatArray) -> FloatArray:
+        return np.concatenate(self._parts("energy", batch))
+
+    def _energy_and_forces(self, batch: FloatArray) -> tuple[FloatArray, FloatArray]:
+        energies, forces = zip(*self._parts("energy_and_forces", batch))
+        return np.concatenate(energies), np.concatenate(forces)
+
+    def _hessian(self, batch: FloatArray) -> FloatArray:
+        if len(batch) == 1 and type(self._surface)._hessian is Surface._hessian:
+            self.hessian_step = self._surface.hessian_step
+            return super()._hessian(batch)  # its displaced geometries are a batch too
+        return np.concatenate(self._parts("hessian", batch))
+
+    def _dipole(self, batch: FloatArray) -> FloatArray:
+        return np.concatenate(self._parts("dipole", batch))
+
+    def _outside(self, batch: FloatArray) -> BoolArray:
+        return self._surface.outside(batch)
