@@ -69,6 +69,7 @@ def sgdml_file():
 
 # A kernel's large coefficients cancel, which leaves more rounding.
 KERNEL = {"roundoff": 1e-6, "force_tolerance": 1e-3, "large_batch": 100}
+HF = "pyscf:hf/sto-3g"
 SLOW = {"large_batch": 8, "examples": 4}
 CASES = {
     "harmonic": named("harmonic"),
@@ -81,7 +82,19 @@ CASES = {
     "triple-well": well("triple-well"),
     "gdml": fitted(gdml(length_scale=2), **KERNEL),
     "gdml gaussian": fitted(gdml(kernel="gaussian", symmetry="0,2/3,4"), **KERNEL),
-    "gdml energies": fitted(gdml(kernel="matern", labels="energies"), **KERNEL),
+    "gdml energies": fitted(gdml(labels="energies"), **KERNEL),
+    "gdml pair-triple": fitted(gdml(kernel="pair-triple"), **KERNEL),
+    "pyscf": lambda: Case(
+        load(HF),
+        Molecule([3, 1]),
+        np.array([[0, 0, 0], [0.9, 0.9, 0.9]]),
+        HF,
+        roundoff=1e-4,
+        large_batch=1,
+        examples=1,
+        hessian_tolerance=0.02,
+        force_tolerance=1e-4,
+    ),
     "npz": sgdml_file,
     "delta": fitted(lambda data: fit_delta(data, load("morse"), quadratic)),
     "delta embedded": fitted(

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.special import gamma, kv
 
 from pes_core import PermutationGroup, load, prediction_errors
 from pes_core.symmetry import on_pairs
@@ -10,6 +13,8 @@ from pes_data.units import BOHR, HARTREE, WAVENUMBER
 from pes_gdml import fit_gdml
 from pes_gdml.covariance import cross_covariance, parameter_gradient
 from pes_gdml.kernel import Kernel
+from pes_gdml.pair_triple import PairTriple
+from pes_gdml.predictor import Expansion
 from pes_gdml.sites import Sites
 from pes_gdml.symmetries import find_symmetries
 
@@ -30,7 +35,7 @@ def two_components(profile, logs):
     return Kernel("logarithm", profile, np.exp(logs[[0, 0]]), precisions[moves], moves)
 
 
-@pytest.mark.parametrize("profile", ["matern", "gaussian"])
+@pytest.mark.parametrize("profile", ["matern5", "matern9", "gaussian"])
 def test_covariances_are_derivatives_of_the_kernel(profile):
     rng = np.random.default_rng(0)
     logs, (a, b) = rng.normal(1, 0.5, 7), labelled(2).positions
@@ -38,8 +43,11 @@ def test_covariances_are_derivatives_of_the_kernel(profile):
 
     def plain(x, y):
         s = np.log(pair_distances(x) / pair_distances(y)[kernel.moves]) ** 2 @ kernel.precisions.T
-        nu = np.sqrt(5 * s)
-        shape = (1 + nu + nu**2 / 3) * np.exp(-nu) if profile == "matern" else np.exp(-s / 2)
+        if profile == "gaussian":
+            return np.sum(np.exp(-s / 2) @ kernel.weights)
+        nu = int(profile[-1]) / 2
+        x = np.sqrt(2 * nu * s)
+        shape = 2 ** (1 - nu) / gamma(nu) * x**nu * kv(nu, x)
         return np.sum(shape @ kernel.weights)
 
     stencils = ([(0, 1)], [(1e-4, 5e3), (-1e-4, -5e3)])
@@ -82,7 +90,7 @@ def test_fits_predict_new_frames(options, frames):
 
 
 def test_too_many_frames_give_a_subset():
-    fit = fit_gdml(labelled(400), kernel="matern", max_rows=500)
+    fit = fit_gdml(labelled(400), max_rows=500)
     assert fit.is_subset and fit.energies_used + 6 * fit.forces_used == 500
     assert fit.holdout.energy_mae < 0.01
 
@@ -144,3 +152,27 @@ def test_training_reproduces_sgdml(shared_data):
     errors = prediction_errors(fit_gdml(train[:200], holdout=0, **options).model, valid)
     assert errors.energy_rmse / WAVENUMBER == pytest.approx(1167.3, rel=1e-3)
     assert errors.force_rmse / WAVENUMBER == pytest.approx(2919.6, rel=1e-3)
+
+
+def test_the_factored_kernel_equals_the_dense_one():
+    family = PairTriple(PermutationGroup(4, [[0, 2, 3, 1]]), AMMONIA)
+    rng = np.random.default_rng(0)
+    kernel = family.kernel(family.centre + rng.normal(0, 0.3, len(family.centre)))
+    dense = replace(kernel)
+    vars(dense)["factors"] = None
+    assert kernel.factors is not None
+    groups = [Sites.at("logarithm", labelled(n, n).positions, n == 15) for n in (15, 7)]
+    adjoint = rng.normal(size=(112, 112))
+
+    def results(k):
+        expansion = Expansion.of(k, groups, adjoint[0])
+        by_weight, by_precision = parameter_gradient(k, groups, adjoint + adjoint.T)
+        return (
+            cross_covariance(k, groups, groups),
+            by_weight @ np.log(k.weights),  # only sums over tied parameters have a meaning
+            np.sum(by_precision * np.log(k.precisions)),
+            expansion.rows(groups[0]),
+        )
+
+    for found, expected in zip(results(kernel), results(dense)):
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-11)

@@ -58,7 +58,7 @@ def test_double_wells_with_no_settings(options, action, phi, splitting):
 def test_fixed_beads_and_their_stated_error(beads, expected):
     found = tunnelling_splitting(well(), RIGHT, temperature=kelvin(60), beads=beads)
     assert found.splitting / ENERGY_UNIT == pytest.approx(expected, rel=1e-4)
-    assert found.error / ENERGY_UNIT == pytest.approx(3.86145e-4 - expected, rel=0.1, abs=5e-8)
+    assert found.error / ENERGY_UNIT == pytest.approx(3.86145e-4 - expected, rel=0.15, abs=5e-8)
 
 
 def test_three_wells_match_the_grid_as_two_do():

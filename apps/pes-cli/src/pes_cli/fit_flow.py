@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pes_cli.console import Rows, note, progress_bars, show
-from pes_cli.options import DataOptions, Json, ReportFile, Seed, Threads, check_outputs, use_threads
+from pes_cli.options import (
+    DataOptions,
+    Json,
+    ReportFile,
+    Scheduler,
+    Seed,
+    Threads,
+    check_outputs,
+    use_threads,
+)
 
 if TYPE_CHECKING:
     from pes_core import Errors, Potential, Progress
@@ -27,6 +36,7 @@ class FitOptions:
         float, Option(help="The share of frames kept out of the fit, to test it.")
     ] = 0.1
     seed: Seed = 0
+    scheduler: Scheduler = None
     threads: Threads = None
     as_json: Json = False
     report: ReportFile = None
@@ -91,15 +101,16 @@ def _correct(
     from pes_cli.study import labeller
     from pes_core import load
     from pes_delta import DeltaModel, differences
-    from pes_sample import LabelStore, local_workers
+    from pes_sample import LabelStore, workers_for
 
     baseline = load(str(options.baseline))
     surface = baseline.surface(data[0].molecule, data[0].positions)
     store = LabelStore(
         output.with_name(output.name + ".labels.jsonl") if surface.is_costly else None
     )
-    with local_workers(None if surface.is_costly else 1) as workers:
-        fitted_to = differences(data, labeller(baseline, store, workers, progress))
+    with workers_for(options.scheduler) as workers:
+        label = labeller(baseline, store, workers if surface.is_costly else None, progress)
+        fitted_to = differences(data, label)
     if len(fitted_to) < len(data):
         note(f"The baseline failed on {len(data) - len(fitted_to)} frames, which are left out.")
     if not (baseline.is_fitted or baseline.is_built_in):

@@ -1,7 +1,7 @@
 """The `pes` command."""
 
 from pes_cli.application import command, new_app, run
-from pes_cli.commands import compare, datasets, dmc, fitting, paths, sampling, stationary
+from pes_cli.commands import compare, datasets, dmc, fitting, paths, sampling, selection, stationary
 
 app = new_app("From molecules and ab initio data to surfaces and quantum observables.")
 fit = new_app("Fit a surface to labelled frames.")
@@ -9,6 +9,7 @@ fit = new_app("Fit a surface to labelled frames.")
 command(app, "convert", datasets.convert)
 command(app, "info", datasets.info)
 command(app, "sample", sampling.sample)
+command(app, "select", selection.select)
 command(app, "label", sampling.label)
 command(fit, "pip", fitting.pip)
 command(fit, "gdml", fitting.gdml)

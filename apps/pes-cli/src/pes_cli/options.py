@@ -30,6 +30,10 @@ ReportFile = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="Seed of all random numbers.")]
 Threads = Annotated[int | None, Option(min=1, max=4096, help="Cores to use.  [default: all]")]
+Scheduler = Annotated[
+    str | None,
+    Option(help="Label on a cluster: a Dask address or scheduler file, slurm,... or pbs,..."),
+]
 Charge = Annotated[int | None, Option(help="Total charge.  [default: the file's, or 0]")]
 Multiplicity = Annotated[int | None, Option(help="2S + 1.  [default: the file's, or the lowest]")]
 LengthUnit = Annotated[str | None, Option(help="angstrom (the default), bohr, nm or pm.")]
@@ -103,11 +107,10 @@ class GeometryOptions:
 
 
 @dataclass(frozen=True)
-class DataOptions:
+class LabelUnits:
     energy_unit: Annotated[
         str | None, Option(help="eV (extxyz's default), hartree, kcal/mol, kJ/mol, cm-1, ...")
     ] = None
-    length_unit: LengthUnit = None
     force_unit: Annotated[
         str | None, Option(help="Such as hartree/bohr.  [default: energy unit / length unit]")
     ] = None
@@ -116,6 +119,11 @@ class DataOptions:
     )
     energy_key: Annotated[str | None, Option(help="The extxyz key of the energy.")] = None
     forces_key: Annotated[str | None, Option(help="The extxyz column of the forces.")] = None
+
+
+@dataclass(frozen=True)
+class DataOptions(LabelUnits):
+    length_unit: LengthUnit = None
     charge: Charge = None
     multiplicity: Multiplicity = None
     level: Annotated[str | None, Option(help="The level of theory, to be recorded.")] = None

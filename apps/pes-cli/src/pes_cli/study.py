@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 import pes_sample
 from pes_core import Potential, Progress
-from pes_data import Dataset, InputError
+from pes_data import Dataset, FloatArray, InputError
 from pes_data.atomic import atomic_path
 
 FORMAT_VERSION = 1
@@ -54,11 +54,15 @@ def write_json(path: Path, values: Mapping[str, Any]) -> None:
 
 
 def labeller(
-    level: Potential, store: pes_sample.LabelStore, workers: Executor | None, progress: Progress
+    level: Potential,
+    store: pes_sample.LabelStore,
+    workers: Executor | None,
+    progress: Progress,
+    reference: FloatArray | None = None,
 ) -> Callable[[Dataset], Dataset]:
     def label(wanted: Dataset) -> Dataset:
         return pes_sample.label(
-            level, wanted, store=store, executor=workers, progress=progress
+            level, wanted, store=store, executor=workers, reference=reference, progress=progress
         ).data
 
     return label

@@ -8,7 +8,15 @@ from typer import Option
 from pes_cli.application import command, new_app, run
 from pes_cli.commands.dmc import DiffusionOptions
 from pes_cli.console import note, progress_bars, show
-from pes_cli.options import GeometryFile, GeometryOptions, Json, ReportFile, Seed, Threads
+from pes_cli.options import (
+    GeometryFile,
+    GeometryOptions,
+    Json,
+    ReportFile,
+    Scheduler,
+    Seed,
+    Threads,
+)
 
 
 def zpe(
@@ -28,6 +36,7 @@ def zpe(
     ] = 1000,
     diffusion: DiffusionOptions,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
     threads: Threads = None,
     as_json: Json = False,
     report: ReportFile = None,
@@ -47,7 +56,7 @@ def zpe(
     use_threads(threads)
     plan = Plan(level, geometry.read(file), order, samples, diffusion.keywords(), seed)
     with progress_bars() as progress:
-        study = run_study(plan, folder, progress)
+        study = run_study(plan, folder, scheduler, progress)
     result = summary.keys(study)
     write_json(folder / "result.json", result)
     page = summary.report(study, result)

@@ -25,7 +25,7 @@ from pes_data.units import HARTREE, WAVENUMBER
 from pes_dmc import Correction, State, diffuse, explore, first_order_correction
 from pes_dmc.settings import choose_settings
 from pes_pip import PipFit, count_terms, fit_pip
-from pes_sample import LabelStore, Refined, Wanted, local_workers, refine, sample_normal_modes
+from pes_sample import LabelStore, Refined, Wanted, refine, sample_normal_modes, workers_for
 from pes_sample.sampling import atoms_apart
 
 MAX_ATOMS = 10
@@ -56,7 +56,7 @@ class Study:
     failed_labels: int
 
 
-def run_study(plan: Plan, folder: Path, progress: Progress) -> Study:
+def run_study(plan: Plan, folder: Path, scheduler: str | None, progress: Progress) -> Study:
     molecule, level = plan.start.molecule, load(plan.level)
     if not 2 <= molecule.n_atoms <= MAX_ATOMS:
         raise InputError(f"pes-zpe covers 2 to {MAX_ATOMS} atoms, not {molecule.n_atoms}.")
@@ -79,7 +79,7 @@ def run_study(plan: Plan, folder: Path, progress: Progress) -> Study:
     minimum = find_minimum(surface, start.positions, progress=progress)
     choose_settings(minimum.modes, **plan.diffusion, seed=plan.seed)  # refuses bad ones early
 
-    with open_study(folder, identity), local_workers() as workers:
+    with open_study(folder, identity), workers_for(scheduler) as workers:
         write(known, Frame(molecule, minimum.positions, minimum.energy))
         store = LabelStore(folder / "labels.jsonl")
         label = labeller(level, store, workers, progress)

@@ -1,6 +1,7 @@
 """Finds potentials by name or file through entry points, so no backend is imported here."""
 
 import inspect
+import re
 from collections.abc import Callable
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -83,7 +84,8 @@ def not_installed(what: str, package: str) -> str:
 
 
 def _split(text: str) -> tuple[str, str, list[str]]:
-    head, *options = (part.strip() for part in text.split(","))
+    # A comma in brackets is part of a name, such as 6-31g(d,p).
+    head, *options = (part.strip() for part in re.split(r",(?![^(]*\))", text))
     name, _, argument = head.partition(":")
     return name.lower(), argument, options
 

@@ -1,13 +1,18 @@
 """How a model's uncertainty meets an observable's sensitivity, with neither knowing the other."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from pes_core.modes import internal_basis
 from pes_core.surface import Surface
 from pes_data import FloatArray, InputError, Molecule
+
+_CURVATURE_STEP, _THIRD_STEP = 2e-4, 1e-2  # Å
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +26,16 @@ class Probes:
     @classmethod
     def of_energies(cls, positions: FloatArray) -> "Probes":
         return cls(positions, np.empty((len(positions), 0, *positions.shape[1:])))
+
+    @classmethod
+    def of_labels(cls, positions: FloatArray, with_forces: bool, is_free: bool = True) -> "Probes":
+        """What labelling these geometries would measure."""
+        if not with_forces:
+            return cls.of_energies(positions)
+        count = max(1, positions[0].size - 6) if is_free else positions[0].size
+        ones = np.ones(positions.shape[1])
+        bases = np.array([internal_basis(x, ones, is_free).T[:count] for x in positions])
+        return cls(positions, bases.reshape(len(positions), count, -1, 3))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -52,7 +67,22 @@ class Functional:
     energy_weights: FloatArray  # (n,)
     force_weights: FloatArray  # (n, n_atoms, 3)
 
-    @property
+    @classmethod
+    def sum(cls, terms: Iterable["Functional"]) -> "Functional":
+        """Add functionals, merging their weights at geometries that they share."""
+        parts = zip(*((t.positions, t.energy_weights, t.force_weights) for t in terms))
+        positions, on_energies, on_forces = map(np.concatenate, parts)
+        distinct, index = np.unique(positions, axis=0, return_inverse=True)
+        merged = np.zeros_like(distinct)
+        np.add.at(merged, index.ravel(), on_forces)
+        return cls(distinct, np.bincount(index.ravel(), on_energies).astype(float), merged)
+
+    def __rmul__(self, factor: float) -> "Functional":
+        return Functional(self.positions, factor * self.energy_weights, factor * self.force_weights)
+
+    __array_ufunc__ = None  # so that NumPy's scalars defer to __rmul__
+
+    @cached_property
     def probes(self) -> Probes:
         return Probes(self.positions, -self.force_weights[:, None])
 
@@ -64,8 +94,39 @@ class Functional:
         return float(self.probes.measure(surface).ravel() @ self.row_weights)
 
 
+def _axes(matrices: FloatArray, is_free: bool) -> tuple[FloatArray, FloatArray]:
+    """Return eigenvalues (n, k) and axes (n, k, n_atoms, 3), without translations if free."""
+    n_atoms = matrices.shape[1] // 3
+    relative = np.linalg.svd(np.ones((1, n_atoms)))[2][int(is_free) :]
+    basis = np.kron(relative, np.eye(3))
+    values, vectors = np.linalg.eigh(basis @ matrices @ basis.T)
+    return values, (vectors.mT @ basis).reshape(*values.shape, n_atoms, 3)
+
+
+def curvature_functional(positions: FloatArray, matrices: FloatArray, is_free: bool) -> Functional:
+    """Return Σ tr(matrix ∇²u) over geometries, as differences of forces along the matrices'
+    axes."""
+    values, axes = _axes(matrices, is_free)
+    ahead = -values[..., None, None] * axes / _CURVATURE_STEP
+    displaced = positions[:, None] + _CURVATURE_STEP * axes
+    sites = np.concatenate([positions, displaced.reshape(-1, *positions.shape[1:])])
+    weights = np.concatenate([-ahead.sum(axis=1), ahead.reshape(-1, *positions.shape[1:])])
+    return Functional(sites, np.zeros(len(sites)), weights)
+
+
+def curvature_slopes(surface: Surface, positions: FloatArray, matrices: FloatArray) -> FloatArray:
+    """Return ∇ tr(matrix ∇²V) at each geometry, (n, n_atoms, 3), with the matrix held fixed."""
+    values, axes = _axes(matrices, surface.is_free)
+    shifts = _THIRD_STEP * np.concatenate([axes, -axes, 0 * axes[:, :1]], axis=1)
+    forces = surface.energy_and_forces(positions[:, None] + shifts)[1]
+    changes = forces[:, :-1] - forces[:, -1:]
+    return -np.einsum("nk,nkax->nax", np.tile(values, 2), changes) / _THIRD_STEP**2
+
+
 class Covariance(ABC):
     """The uncertainty of a surface, for one molecule in the user's atom order."""
+
+    label_noise = (1e-4, 1e-3)  # eV and eV/Å: what a new label would leave unknown
 
     @abstractmethod
     def between(self, left: Probes, right: Probes) -> FloatArray:

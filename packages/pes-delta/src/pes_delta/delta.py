@@ -18,6 +18,7 @@ from pes_delta.combination import SumSurface
 KIND, FORMAT_VERSION = "delta", 1
 _ROW = "row_before_labelling"
 _SAME_ENERGY = 1e-5  # eV
+_ALIKE, _MOST_RATIO = 0.5, 10.0  # a correlation; kcal/mol is 23 and hartree 27 times off
 
 
 class DeltaModel(Potential):
@@ -98,6 +99,7 @@ def differences(data: Dataset, label: Callable[[Dataset], Dataset]) -> Dataset:
     data.require_energies()
     low = label(data.with_columns(**{_ROW: np.arange(len(data))}))
     high = data[low.columns[_ROW].astype(np.int64)]
+    _require_comparable(high, low)
     difference = replace(
         high,
         energies=high.energies - low.energies,
@@ -105,6 +107,30 @@ def differences(data: Dataset, label: Callable[[Dataset], Dataset]) -> Dataset:
         dipoles=high.dipoles - low.dipoles,
     )
     return difference.with_columns(**{TOTAL_ENERGY: total_energies(high)})
+
+
+def _require_comparable(high: Dataset, low: Dataset) -> None:
+    """Two levels of one molecule rise and push alike, so other units or gradients stand out."""
+    both = np.isfinite(high.atom_forces + low.atom_forces)
+    pairs = {"forces": (high.atom_forces[both], low.atom_forces[both])}
+    if len(high.molecules) == 1 and len(high) >= 5:
+        pairs["energies"] = (
+            high.energies - high.energies.mean(),
+            low.energies - low.energies.mean(),
+        )
+    for name, (ours, theirs) in pairs.items():
+        sizes, overlap = np.array([ours @ ours, theirs @ theirs]), ours @ theirs
+        if not sizes.all() or abs(overlap) < _ALIKE * np.sqrt(sizes.prod()):
+            continue
+        if overlap < 0 and name == "forces":
+            raise InputError(
+                "The forces oppose the baseline's. If they are gradients, pass --gradients."
+            )
+        if not 1 / _MOST_RATIO < (ratio := np.sqrt(sizes[0] / sizes[1])) < _MOST_RATIO:
+            raise InputError(
+                f"The {name} vary {ratio:.3g} times as much as the baseline's. State their unit "
+                f"with --{'energy' if name == 'energies' else 'force'}-unit."
+            )
 
 
 def fit_delta(data: Dataset, baseline: Potential, learner: Learner) -> DeltaModel:

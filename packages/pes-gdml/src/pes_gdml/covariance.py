@@ -12,6 +12,7 @@ import numpy as np
 from pes_core.domain import squared_distances
 from pes_core.threads import serial_blas, split_among_threads
 from pes_data import FloatArray
+from pes_gdml import factored
 from pes_gdml.kernel import Kernel
 from pes_gdml.sites import Sites
 
@@ -66,9 +67,15 @@ def _tiling(kernel: Kernel, a: Sites, b: Sites) -> int:
     """Return the side of a tile."""
     if _is_plain(kernel, a, b):
         return 200
+    if kernel.factors:
+        return 12
     n_components, n_pairs = kernel.precisions.shape
     each = max(n_components * n_pairs, n_pairs * min(a.n_slopes, b.n_slopes))
     return max(4, int((_NUMBERS_AT_ONCE / each) ** 0.5))
+
+
+def _sides(a: Sites, rows: slice, b: Sites, columns: slice) -> tuple[FloatArray, ...]:
+    return a.y[rows], a.bases[rows], b.y[columns], b.bases[columns]
 
 
 def _block(kernel: Kernel, a: Sites, rows: slice, b: Sites, columns: slice) -> FloatArray:
@@ -76,6 +83,8 @@ def _block(kernel: Kernel, a: Sites, rows: slice, b: Sites, columns: slice) -> F
     if _is_plain(kernel, a, b):
         shapes = [kernel.shape(s, 1)[0] for *_, s in _plain_pairs(kernel, a.y[rows], b.y[columns])]
         return kernel.weights[0] * np.sum(shapes, axis=0)[:, None, :, None]
+    if kernel.factors:
+        return factored.blocks(kernel.factors, kernel.moves, *_sides(a, rows, b, columns))
     n_a, n_b = len(a.y[rows]), len(b.y[columns])
     block = np.zeros((n_a, n_b, 1 + a.n_slopes, 1 + b.n_slopes))
     depth = 1 + bool(a.n_slopes) + bool(b.n_slopes)
@@ -184,6 +193,12 @@ def _gradients(
                         by_precision += np.sum(left * (phi1 @ right), axis=0)
                     continue
                 w = np.pad(mirrored * adjoint[rows, :, columns].transpose(0, 2, 1, 3), padding)
+                if kernel.factors:
+                    sides, w = _sides(a, rows, b, columns), np.ascontiguousarray(w)
+                    factored.add_gradient(
+                        kernel.factors, kernel.moves, *sides, w, by_weight, by_precision
+                    )
+                    continue
                 for tile in _Tile.all(kernel, a, rows, b, columns, 4):
                     _add_gradient(kernel, tile, w, by_weight, by_precision)
             found[first] = by_weight, by_precision

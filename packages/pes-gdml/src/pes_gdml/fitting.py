@@ -68,18 +68,21 @@ def fit_gdml(
 ) -> GdmlFit:
     """Fit `labels`: `both`, `forces` or `energies`.
 
-    `kernel` is `matern` (the default) or `gaussian`, in 1/r with a length scale for each class of
-    pairs, or `sgdml`: Matérn with one `length_scale` σ in 1/Å, and `regularisation` λ in 1/Å².
-    Giving σ or λ implies `sgdml`. `symmetry` may be `auto`, found from the data; it is cut down to
-    `within`. Beyond `max_rows` labels, a subset is fitted.
+    `kernel` is `matern9` (the default), `matern5` or `gaussian`, in 1/r with a length scale for
+    each class of pairs, or `sgdml`: Matérn 5/2 with one `length_scale` σ in 1/Å, and
+    `regularisation` λ in 1/Å². Giving σ or λ implies `sgdml`. `pair-triple` suits a correction from
+    a few hundred frames. `symmetry` may be `auto`, found from the data; it is cut down to `within`.
+    Beyond `max_rows` labels, a subset is fitted.
     """
     from pes_gdml.process import Process
 
     data.require_energies()
     require_positive(length_scale=length_scale, regularisation=regularisation, max_rows=max_rows)
-    kernel = kernel or ("sgdml" if length_scale or regularisation else "matern")
-    if kernel not in ("sgdml", *PROFILES):
-        raise InputError(f"Unknown kernel {kernel!r}. Use matern, gaussian or sgdml.")
+    kernel = kernel or ("sgdml" if length_scale or regularisation else "matern9")
+    if kernel not in ("sgdml", "pair-triple", *PROFILES):
+        raise InputError(
+            f"Unknown kernel {kernel!r}. Use matern9, matern5, gaussian, pair-triple or sgdml."
+        )
     if (length_scale or regularisation) and kernel != "sgdml":
         raise InputError("A length scale or regularisation goes with the sgdml kernel only.")
     labels = labels or ("forces" if kernel == "sgdml" and data.has_forces.all() else "both")
@@ -91,7 +94,8 @@ def fit_gdml(
     train, held = data.split(holdout, seed)
     if len(train) < 3:
         raise InputError("A kernel fit needs at least three training frames.")
-    subsets = Subsets(train, group, labels, max_rows, seed)
+    descriptor = "logarithm" if kernel == "pair-triple" else "inverse"
+    subsets = Subsets(train, group, labels, max_rows, seed, descriptor)
     most = min(MAX_ROWS, int((usable_memory() / 8) ** 0.5))
     if min(max_rows, subsets.n_rows) > most:
         raise InputError(
@@ -103,14 +107,16 @@ def fit_gdml(
         moves = on_pairs(np.array(group))
         noise = (regularisation or SGDML_REGULARISATION) ** 0.5
         precisions = np.full((1, moves.shape[1]), sigma**-2.0)
-        return Kernel("inverse", "matern", np.ones(1), precisions, moves), Noise(noise, noise)
+        return Kernel("inverse", "matern5", np.ones(1), precisions, moves), Noise(noise, noise)
 
     chosen, trials = None, {}
     if length_scale:
         setting = sgdml(length_scale)
     else:
         fitted, judged = (train, held) if len(held) else train.split(0.1, seed)
-        smaller = subsets if len(held) else Subsets(fitted, group, labels, _TRIAL_ROWS, seed)
+        smaller = (
+            subsets if len(held) else Subsets(fitted, group, labels, _TRIAL_ROWS, seed, descriptor)
+        )
         chooser = _Chooser(training, smaller, judged, min(max_rows, _TRIAL_ROWS), progress)
         if kernel == "sgdml":
             chooser.scan("sgdml", lambda factor: sgdml(16 * factor))
@@ -179,10 +185,15 @@ class _Chooser:
     def scan_about_likeliest(self, name: str) -> None:
         """The ratios of the scales, and the noise, come from the likelihood of a small subset."""
         from pes_gdml.likelihood import PerPair, maximise_likelihood
+        from pes_gdml.pair_triple import PairTriple
 
         few = self._subsets.labels(min(self._rows, _LIKELIHOOD_ROWS))
-        family = PerPair(few, self._training.group, name)
+        group, lowest = self._training.group, self._training.lowest
+        family = PairTriple(group, lowest) if name == "pair-triple" else PerPair(few, group, name)
         best = maximise_likelihood(family, few, family.centre, _EVALUATIONS, self._progress)
+        if not isinstance(family, PerPair):
+            self._score(name, (family.kernel(best), family.noise(best)))
+            return
 
         def stretched(factor: float) -> Setting:
             parameters = family.stretched(best, factor)

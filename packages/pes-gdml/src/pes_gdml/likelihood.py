@@ -10,7 +10,7 @@ from pes_core import PermutationGroup, Progress
 from pes_core.symmetry import on_pairs, pair_classes
 from pes_data import FloatArray
 from pes_gdml.covariance import parameter_gradient
-from pes_gdml.kernel import Kernel
+from pes_gdml.kernel import PROFILES, Kernel
 from pes_gdml.labels import Labels, Noise
 from pes_gdml.process import Process, SingularKernelError
 
@@ -54,7 +54,8 @@ class PerPair(Family):
     def kernel(self, parameters: FloatArray) -> Kernel:
         precisions = np.exp(parameters[1] + parameters[2:-2][self._classes])[None]
         # Labels fix the size of the high derivatives, not the weight, so that is the parameter.
-        weight = np.exp(parameters[:1] - 2.5 * (np.log(precisions).mean() - self.centre[1]))
+        power = max(PROFILES[self._profile], 2) + 0.5
+        weight = np.exp(parameters[:1] - power * (np.log(precisions).mean() - self.centre[1]))
         return Kernel(self._descriptor, self._profile, weight, precisions, self._moves)
 
     def stretched(self, parameters: FloatArray, factor: float) -> FloatArray:

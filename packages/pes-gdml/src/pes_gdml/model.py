@@ -1,5 +1,6 @@
 """A kernel model, its surface and its file."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from pes_core import Surface
 from pes_core.distances import PairGeometry
+from pes_core.domain import Domain
 from pes_core.fitted import FittedPotential, FittedSurface, Training
 from pes_core.symmetry import on_pairs
 from pes_core.uncertainty import Covariance
@@ -57,6 +59,15 @@ class GdmlModel(FittedPotential):
         from pes_gdml.posterior import Posterior
 
         return Posterior(self._process, self._assign(molecule, reference))
+
+    def trusted_at(self, positions: FloatArray) -> "GdmlModel":
+        """Return the model with a range that also holds these geometries, in its own atom order.
+
+        A few labels do not outline a region; the variance must then say where the model holds.
+        """
+        known = positions if self.evidence is None else [*self.evidence[0].positions, *positions]
+        domain = Domain.around(np.array(known), self.training.domain.pair_classes)
+        return GdmlModel(replace(self.training, domain=domain), self.expansion, self.evidence)
 
     def describe(self) -> dict[str, Any]:
         kernel = self.expansion.kernel

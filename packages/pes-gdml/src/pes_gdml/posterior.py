@@ -1,5 +1,6 @@
-"""The posterior covariance of a kernel model."""
+"""The prior and posterior covariance of a kernel model."""
 
+from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -7,66 +8,115 @@ import numpy as np
 from pes_core.uncertainty import Covariance, Functional, Probes
 from pes_data import FloatArray, IntArray
 from pes_gdml.covariance import cross_covariance, own_covariance
+from pes_gdml.kernel import Kernel
+from pes_gdml.labels import Noise
+from pes_gdml.predictor import Expansion
 from pes_gdml.process import Process
 from pes_gdml.sites import Sites
 
 _NUMBERS_AT_ONCE, _NUMBERS_KEPT = 10_000_000, 60_000_000
+_UNKNOWN_ZERO = 30.0  # in units of the prior's own spread
+
+# Sites, and V and u of `Process.explained`.
+_Explained = tuple[Sites, FloatArray, FloatArray]
 
 
-class Posterior(Covariance):
-    """Scaled by χ² for each datum, since a prior too narrow for the labels is so between them."""
+class Prior(Covariance):
+    """The covariance is scale × (kernel − VᵀV + u uᵀ), where V is empty without labels."""
 
-    def __init__(self, process: Process, order: IntArray) -> None:
-        self._process, self._order, self._scale = process, order, process.misfit
+    _scale, _n_labels = 1.0, 0
+
+    def __init__(self, kernel: Kernel, noise: Noise, order: IntArray | slice = slice(None)) -> None:
+        self._kernel, self._order = kernel, order
+        self.label_noise = (self._scale**0.5 * noise.energy, self._scale**0.5 * noise.force)
         # A pool of candidates is asked about again and again.
-        self._explained: WeakKeyDictionary[Probes, tuple[Sites, FloatArray, FloatArray]]
-        self._explained = WeakKeyDictionary()
+        self._explained: WeakKeyDictionary[Probes, _Explained] = WeakKeyDictionary()
 
-    def _explain(self, probes: Probes) -> tuple[Sites, FloatArray, FloatArray]:
+    def _known(self, sites: Sites) -> tuple[FloatArray, FloatArray]:
+        size = _UNKNOWN_ZERO * self._kernel.weights.sum() ** 0.5
+        return np.empty((0, sites.n_rows)), sites.spread(size, 0.0)
+
+    def _known_sum(
+        self, sites: Sites, weights: FloatArray, expansion: Expansion
+    ) -> tuple[FloatArray, float]:
+        return np.empty(0), float(self._known(sites)[1] @ weights)
+
+    def _sites(self, probes: Probes) -> Sites:
+        positions = probes.positions[:, self._order]
+        directions = probes.directions[:, :, self._order]
+        columns = directions.reshape(*directions.shape[:2], positions[0].size).mT
+        return Sites.at(self._kernel.descriptor, positions, columns)
+
+    def _explain(self, probes: Probes) -> _Explained:
         if probes not in self._explained:
-            positions, directions = (
-                probes.positions[:, self._order],
-                probes.directions[:, :, self._order],
-            )
-            columns = directions.reshape(*directions.shape[:2], positions[0].size).mT
-            sites = Sites.at(self._process.kernel.descriptor, positions, columns)
-            self._explained[probes] = sites, *self._process.explained([sites])
+            sites = self._sites(probes)
+            self._explained[probes] = sites, *self._known(sites)
         return self._explained[probes]
 
-    def _parts(self, probes: Probes) -> list[Probes]:
-        each = probes.rows_each * len(self._process.labels.values)
+    def _in_parts(self, probes: Probes) -> Iterator[_Explained]:
+        each = probes.rows_each * self._n_labels
         if len(probes) * each <= _NUMBERS_KEPT:
-            return [probes]
+            yield self._explain(probes)
+            return
         size = max(1, _NUMBERS_AT_ONCE // each)
-        return [probes[start : start + size] for start in range(0, len(probes), size)]
+        for start in range(0, len(probes), size):
+            yield self._explain(probes[start : start + size])
+
+    def _summed(self, functional: Functional) -> tuple[Sites, Expansion, FloatArray, float]:
+        """A functional's prior covariance with the surface is itself a kernel expansion."""
+        sites, weights = self._sites(functional.probes), functional.row_weights
+        expansion = Expansion.of(self._kernel, [sites], weights)
+        return sites, expansion, *self._known_sum(sites, weights, expansion)
 
     def between(self, left: Probes, right: Probes) -> FloatArray:
         theirs, their_known, their_zero = self._explain(right)
-        rows, parts = [], self._parts(left)
-        while parts:
-            sites, known, zero = self._explain(parts.pop(0))
-            prior = cross_covariance(self._process.kernel, [sites], [theirs])
-            rows.append(prior - known.T @ their_known + np.outer(zero, their_zero))
+        rows = [
+            cross_covariance(self._kernel, [sites], [theirs])
+            - known.T @ their_known
+            + np.outer(zero, their_zero)
+            for sites, known, zero in self._in_parts(left)
+        ]
         return self._scale * np.vstack(rows)
 
     def with_functional(self, probes: Probes, functional: Functional) -> FloatArray:
-        theirs, their_known, their_zero = self._explain(functional.probes)
-        weights, rows, parts = functional.row_weights, [], self._parts(probes)
-        while parts:
-            sites, known, zero = self._explain(parts.pop(0))
-            prior = cross_covariance(self._process.kernel, [sites], [theirs]) @ weights
-            rows.append(prior - (their_known @ weights) @ known + zero * (their_zero @ weights))
+        _, expansion, their_known, their_zero = self._summed(functional)
+        rows = [
+            expansion.rows(sites) - their_known @ known + zero * their_zero
+            for sites, known, zero in self._in_parts(probes)
+        ]
         return self._scale * np.concatenate(rows)
 
+    def variance(self, functional: Functional) -> float:
+        sites, expansion, known, zero = self._summed(functional)
+        prior = expansion.rows(sites) @ functional.row_weights
+        return self._scale * max(float(prior - known @ known + zero**2), 0.0)
+
     def within(self, probes: Probes) -> FloatArray:
-        blocks, parts = [], self._parts(probes)
-        while parts:
-            sites, known, zero = self._explain(parts.pop(0))
-            known, zero = (
-                known.T.reshape(len(sites), sites.rows_each, -1),
-                zero.reshape(len(sites), -1, 1),
-            )
-            blocks.append(
-                own_covariance(self._process.kernel, sites) - known @ known.mT + zero * zero.mT
-            )
+        blocks = []
+        for sites, known, zero in self._in_parts(probes):
+            known = known.T.reshape(len(sites), sites.rows_each, self._n_labels)
+            zero = zero.reshape(len(sites), -1, 1)
+            blocks.append(own_covariance(self._kernel, sites) - known @ known.mT + zero * zero.mT)
         return self._scale * np.concatenate(blocks)
+
+
+class Posterior(Prior):
+    """Scaled by χ² for each datum, since a prior too narrow for the labels is so between them."""
+
+    def __init__(self, process: Process, order: IntArray) -> None:
+        self._process, self._scale = process, process.misfit
+        self._n_labels = len(process.labels.values)
+        super().__init__(process.kernel, process.noise, order)
+
+    def _known(self, sites: Sites) -> tuple[FloatArray, FloatArray]:
+        prior = cross_covariance(self._kernel, [sites], self._process.labels.sites)
+        return self._process.explained(prior.T, sites.spread(1.0, 0.0))
+
+    def _known_sum(
+        self, sites: Sites, weights: FloatArray, expansion: Expansion
+    ) -> tuple[FloatArray, float]:
+        prior = np.concatenate([expansion.rows(group) for group in self._process.labels.sites])
+        known, zero = self._process.explained(
+            prior[:, None], sites.spread(1.0, 0.0)[None] @ weights
+        )
+        return known[:, 0], float(zero[0])

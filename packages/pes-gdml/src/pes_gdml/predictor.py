@@ -1,5 +1,6 @@
 """A kernel expansion and its derivatives by the descriptor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from pes_core.threads import serial_blas, split_among_threads
 from pes_data import FloatArray, InputError
-from pes_gdml.kernel import Kernel
+from pes_gdml.kernel import PROFILES, Kernel, matern_series
+from pes_gdml.sites import Sites
 
-_TILE = 128  # centres whose data stay in the first-level cache
+_TILE, _NARROW_TILE = 128, 64  # centres whose data stay in the first-level cache
 _WORK_PER_THREAD = 1_000_000
 
 
@@ -31,6 +33,24 @@ class Expansion:
             np.isfinite(array).all() for array in (*arrays, self.offset)
         ):
             raise InputError("The kernel coefficients are not finite or do not fit their kernel.")
+
+    @classmethod
+    def of(cls, kernel: Kernel, groups: Sequence[Sites], coefficients: FloatArray) -> "Expansion":
+        """Return Σ coefficient × (the covariance of that row with the energy)."""
+        levels, slopes = [], []
+        for sites, part in zip(
+            groups, np.split(coefficients, np.cumsum([g.n_rows for g in groups]))
+        ):
+            mine = part.reshape(len(sites), -1)
+            levels.append(mine[:, 0] * sites.with_energy)
+            slopes.append(np.einsum("ndm,nm->nd", sites.tangents, mine[:, sites.with_energy :]))
+        centres = np.vstack([sites.y for sites in groups])
+        return cls(kernel, centres, np.hstack(levels), np.vstack(slopes), 0.0)
+
+    def rows(self, sites: Sites) -> FloatArray:
+        """Return what the sites observe of it."""
+        energies, gradients = self.evaluate(sites.y, bool(sites.n_slopes))
+        return sites.spread(energies, np.einsum("nd,ndm->nm", gradients, sites.tangents))
 
     @cached_property
     def _permuted(self) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -64,6 +84,8 @@ class Expansion:
 
     def evaluate(self, y: FloatArray, with_slopes: bool) -> tuple[FloatArray, FloatArray]:
         """Return E (n,) and, if asked, dE/dy (n, n_pairs)."""
+        if self.kernel.factors:
+            return self._by_factors(y)
         if len(self.kernel.weights) > 1:
             return self._by_blas(y, int(with_slopes))[:2]
         from pes_gdml.sums import add_sums
@@ -71,17 +93,38 @@ class Expansion:
         roots, tiles = np.sqrt(self.kernel.precisions[0]), self._tiles
         scaled = np.pad(y * roots, ((0, 0), (0, len(roots) % 2)))
         energies, gradients = np.zeros(len(y)), np.zeros_like(scaled)
-        is_matern = self.kernel.profile == "matern"
+        degree = PROFILES[self.kernel.profile]
+        shape = matern_series(degree) if degree else (0.0, np.zeros((3, 5)))
 
         def work(start: int, stop: int) -> None:
             for first in range(start, stop, 64):
                 rows = slice(first, min(first + 64, stop))
-                add_sums(
-                    *tiles, is_matern, with_slopes, scaled[rows], energies[rows], gradients[rows]
-                )
+                add_sums(*tiles, *shape, with_slopes, scaled[rows], energies[rows], gradients[rows])
 
         split_among_threads(work, len(y), grain=max(8, _WORK_PER_THREAD // tiles[0].size))
         return energies + self.offset, gradients[:, : len(roots)] * roots
+
+    @cached_property
+    def _narrow_tiles(self) -> list[FloatArray]:
+        """Centres, levels and slopes as (tile, ..., centre), for a kernel in factors."""
+        spare = -len(self._permuted[1]) % _NARROW_TILE
+        padded = (np.concatenate([a, np.zeros((spare, *a.shape[1:]))]) for a in self._permuted)
+        return [
+            np.moveaxis(a.reshape(-1, _NARROW_TILE, *a.shape[1:]), 1, -1).copy() for a in padded
+        ]
+
+    def _by_factors(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+        from pes_gdml.factored import add_sums
+
+        y, tiles = np.ascontiguousarray(y), self._narrow_tiles
+        energies, gradients = np.zeros(len(y)), np.zeros_like(y)
+
+        def work(start: int, stop: int) -> None:
+            rows = slice(start, stop)
+            add_sums(self.kernel.factors, *tiles, y[rows], energies[rows], gradients[rows])
+
+        split_among_threads(work, len(y), grain=8)
+        return energies + self.offset, gradients
 
     def curvatures(self, y: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return dE/dy and d²E/dy² (n, n_pairs, n_pairs)."""
@@ -108,10 +151,10 @@ class Expansion:
                 falls = terms[1] @ weighted
                 gradients[i] = np.sum((phi[1] @ weighted) * slopes - falls * delta, axis=0)
                 if order == 2:
-                    half = np.zeros((n_pairs, n_pairs))
-                    for c, precision in enumerate(precisions):
-                        other = terms[2][:, c, None] / 2 * delta - phi[2][:, c, None] * slopes
-                        half += np.outer(weighted[c], precision) * (delta.T @ other)
+                    others = terms[2][..., None] / 2 * delta[:, None]
+                    others -= phi[2][..., None] * slopes[:, None]
+                    sums = np.tensordot(delta, others, (0, 0))
+                    half = np.einsum("cd,dce,ce->de", weighted, sums, precisions)
                     hessians[i] = half + half.T - np.diag(falls.sum(axis=0))
 
         with serial_blas():

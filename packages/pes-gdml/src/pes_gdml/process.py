@@ -6,11 +6,10 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from pes_data import FloatArray, PesError
-from pes_gdml.covariance import cross_covariance, lower_covariance
+from pes_gdml.covariance import lower_covariance
 from pes_gdml.kernel import Kernel
 from pes_gdml.labels import Labels, Noise
 from pes_gdml.predictor import Expansion
-from pes_gdml.sites import Sites
 
 
 class SingularKernelError(PesError):
@@ -70,25 +69,17 @@ class Process:
 
     def expansion(self) -> Expansion:
         """Return the posterior mean."""
-        coefficients, start = self._unwhiten(self._residual), 0
-        centres, levels, slopes = [], [], []
-        for sites in self.labels.sites:
-            mine = coefficients[start : start + sites.n_rows].reshape(len(sites), -1)
-            start += sites.n_rows
-            centres.append(sites.y)
-            levels.append(mine[:, 0] * sites.with_energy)
-            slopes.append(np.einsum("ndm,nm->nd", sites.tangents, mine[:, sites.with_energy :]))
-        mean = Expansion(self.kernel, np.vstack(centres), np.hstack(levels), np.vstack(slopes), 0.0)
+        mean = Expansion.of(self.kernel, self.labels.sites, self._unwhiten(self._residual))
         offset = self._zero + self.labels.energies.mean()
         if not self.labels.with_energy:
             offset -= mean.evaluate(mean.centres, False)[0].mean()
         return replace(mean, offset=float(offset))
 
-    def explained(self, sites: list[Sites]) -> tuple[FloatArray, FloatArray]:
-        """Return V (n_labels, n_rows) and u (n_rows,) for which the posterior covariance of the
-        rows of `sites` is the prior's − VᵀV + u uᵀ. u is what the unknown zero of energy adds."""
-        whitened = self.whiten(cross_covariance(self.kernel, sites, self.labels.sites).T)
-        is_energy = np.concatenate([group.spread(1.0, 0.0) for group in sites])
+    def explained(self, prior: FloatArray, is_energy: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """For rows whose `prior` covariance with the labels is (n_labels, n_rows), return V and u
+        such that their posterior covariance is the prior's − VᵀV + u uᵀ. u is what the unknown
+        zero of energy adds."""
+        whitened = self.whiten(prior)
         if not self._certainty:
             return whitened, np.zeros_like(is_energy)
         return whitened, (is_energy - self._ones @ whitened) / np.sqrt(self._certainty)

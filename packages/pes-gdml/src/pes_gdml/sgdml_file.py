@@ -91,7 +91,7 @@ def _model(
     if group.order != len(stored["perms"]) or not np.all(np.isfinite(centres) & (centres > 0)):
         raise InputError("has permutations that are not a group, or descriptors that are not 1/r.")
     precisions = np.full((1, len(columns)), sigma**-2.0)
-    kernel = Kernel("inverse", "matern", np.ones(1), precisions, on_pairs(np.array(group)))
+    kernel = Kernel("inverse", "matern5", np.ones(1), precisions, on_pairs(np.array(group)))
     levels = size * stored.get("alphas_E", np.zeros(len(centres)))
     slopes = size / length * np.ascontiguousarray(stored["R_d_desc_alpha"][:, columns])
     expansion = Expansion(kernel, centres, levels, slopes, float(stored["c"]) * energy)

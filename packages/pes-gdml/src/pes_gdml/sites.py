@@ -1,6 +1,7 @@
 """Observations of a surface: at each geometry an energy, slopes along some directions, or both."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class Sites:
         """`slopes` is False, True for 3n − 6 orthonormal internal directions, or the directions."""
         pairs = PairGeometry(positions)
         y, dy, _ = describe(descriptor, pairs.distances)
+        y = np.ascontiguousarray(y)
         n, size = len(positions), 3 * positions.shape[1]
         if slopes is False:
             return cls(y, np.empty((*y.shape, 0)), np.empty((n, size, 0)), with_energy)
@@ -46,6 +48,13 @@ class Sites:
     @property
     def n_slopes(self) -> int:
         return self.tangents.shape[2]
+
+    @cached_property
+    def bases(self) -> FloatArray:
+        """The tangents, with a first row and column for the energy."""
+        bases = np.pad(self.tangents, ((0, 0), (1, 0), (1, 0)))
+        bases[:, 0, 0] = 1
+        return np.ascontiguousarray(bases)
 
     @property
     def rows_each(self) -> int:

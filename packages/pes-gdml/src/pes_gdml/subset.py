@@ -18,7 +18,13 @@ class Subsets:
     """Ranks the frames: well spread, and more densely where the energy is low."""
 
     def __init__(
-        self, data: Dataset, group: PermutationGroup, labels: str, most_rows: int, seed: int
+        self,
+        data: Dataset,
+        group: PermutationGroup,
+        labels: str,
+        most_rows: int,
+        seed: int,
+        descriptor: str = "inverse",
     ) -> None:
         if len(data) > _MAX_CANDIDATES:
             data = data[
@@ -31,7 +37,7 @@ class Subsets:
         self.n_rows = int(self._with_energy * len(data) + self._slopes * self._with_forces.sum())
         self._shapes = invariant_shapes(data.positions, pair_classes(group))
         self._rankings: dict[bool, IntArray] = {}
-        self._most_rows = most_rows
+        self._most_rows, self._descriptor = most_rows, descriptor
 
     def looseness(self, heights: FloatArray) -> FloatArray:
         """Frames far above chemical energies are fitted loosely, lest they set the kernel's
@@ -65,5 +71,5 @@ class Subsets:
                 used[others[: max(0, rows - (self._slopes + 1) * int(used.sum()))]] = True
         looseness = self.looseness(self.heights[used]) if self._with_energy else np.ones(used.sum())
         return Labels.of(
-            "inverse", self._data[used], with_forces[used], looseness, self._with_energy
+            self._descriptor, self._data[used], with_forces[used], looseness, self._with_energy
         )

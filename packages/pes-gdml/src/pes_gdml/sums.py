@@ -8,14 +8,14 @@ from numba import njit
 from pes_data import FloatArray
 
 _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
-_exact: Any = njit(fastmath={"contract"}, **_OPTIONS)
-_summing: Any = njit(fastmath={"contract", "reassoc", "nsz"}, **_OPTIONS)
+exact: Any = njit(fastmath={"contract"}, **_OPTIONS)
+summing: Any = njit(fastmath={"contract", "reassoc", "nsz"}, **_OPTIONS)
 _ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves the rounded, biased exponent in the low bits
 _TAYLOR = tuple(np.cumprod([1.0, *(np.log(2) / k for k in range(1, 14))])[::-1].tolist())
 
 
-@_exact
-def _decay(x: float) -> float:
+@exact
+def exp_minus(x: float) -> float:
     """Return exp(−x) for x ≥ 0. A library call would not vectorise."""
     power = (700.0 if x > 700.0 else x) * -1.4426950408889634
     shifted = np.float64(power + _ROUNDER)
@@ -26,32 +26,47 @@ def _decay(x: float) -> float:
     return series * np.int64(shifted.view(np.int64) << 52).view(np.float64)
 
 
-@_exact
+@exact
 def _profile(
-    is_matern: bool, levels: FloatArray, s: FloatArray, along: FloatArray, value: FloatArray
+    rate: float,
+    series: FloatArray,
+    levels: FloatArray,
+    s: FloatArray,
+    along: FloatArray,
+    value: FloatArray,
 ) -> None:
-    """Fill in each centre's `value`; overwrite `s` by −2 d(value)/ds, and `along` by φ₁."""
-    if is_matern:
+    """Fill in each centre's `value`; overwrite `s` by −2 d(value)/ds, and `along` by φ₁.
+
+    `rate` and `series` are from `matern_series`; a rate of 0 stands for a Gaussian.
+    """
+    if rate:
+        a4, a3, a2, a1, a0 = series[0]
+        _, b3, b2, b1, b0 = series[1]
+        _, _, c2, c1, c0 = series[2]
         for t in range(len(s)):
-            nu = np.sqrt(5 * s[t])
-            decay = _decay(nu)
-            phi1 = 5 / 3 * (1 + nu) * decay
-            value[t] = levels[t] * (1 + nu + 5 / 3 * s[t]) * decay + along[t] * phi1
-            s[t] = levels[t] * phi1 + along[t] * (25 / 3) * decay
-            along[t] = phi1
+            x = np.sqrt(rate * s[t])
+            decay = exp_minus(x)
+            phi0, phi1 = (
+                (((a4 * x + a3) * x + a2) * x + a1) * x + a0,
+                ((b3 * x + b2) * x + b1) * x + b0,
+            )
+            value[t] = (levels[t] * phi0 + along[t] * phi1) * decay
+            s[t] = (levels[t] * phi1 + along[t] * ((c2 * x + c1) * x + c0)) * decay
+            along[t] = phi1 * decay
     else:
         for t in range(len(s)):
-            decay = _decay(s[t] / 2)
+            decay = exp_minus(s[t] / 2)
             value[t] = s[t] = (levels[t] + along[t]) * decay
             along[t] = decay
 
 
-@_summing
+@summing
 def add_sums(
     centres: FloatArray,
     levels: FloatArray,
     slopes: FloatArray,
-    is_matern: bool,
+    rate: float,
+    series: FloatArray,
     with_gradients: bool,
     y: FloatArray,
     energies: FloatArray,
@@ -78,7 +93,7 @@ def add_sums(
                     for t in range(width):
                         d0, d1 = y0 - c[p, t], y1 - c[p + 1, t]
                         s[t] += d0 * d0 + d1 * d1
-            _profile(is_matern, levels[tile], s, along, value)
+            _profile(rate, series, levels[tile], s, along, value)
             total = 0.0
             for t in range(width):
                 total += value[t]

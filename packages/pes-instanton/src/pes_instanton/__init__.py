@@ -1,14 +1,17 @@
 """Ring-polymer instantons."""
 
 from pes_instanton.kink import Kink, kink_from_path
+from pes_instanton.sensitivity import splitting_sensitivity
 from pes_instanton.splitting import Rearrangement, Splitting, tunnelling_splitting
-from pes_instanton.wells import NoEquivalentWellError
+from pes_instanton.wells import NoBarrierError, NoEquivalentWellError
 
 __all__ = [
     "Kink",
+    "NoBarrierError",
     "NoEquivalentWellError",
     "Rearrangement",
     "Splitting",
     "kink_from_path",
+    "splitting_sensitivity",
     "tunnelling_splitting",
 ]

@@ -29,18 +29,27 @@ class HessianSpline:
     hessians: FloatArray
 
     @classmethod
-    def along(cls, space: Space, beads: FloatArray, count: int) -> "HessianSpline":
+    def along(
+        cls, space: Space, beads: FloatArray, count: int, known: "HessianSpline | None" = None
+    ) -> "HessianSpline":
+        """`known` holds Hessians at some of these very beads."""
         shares = arc_shares(beads)
         nodes = node_beads(shares, count)
-        return cls(shares[nodes], space.hessians(beads[nodes]))
+        found = dict(zip(known.shares, known.hessians)) if known else {}
+        new = [node for node in nodes if shares[node] not in found]
+        found |= dict(zip(shares[new], space.hessians(beads[new]) if new else ()))
+        return cls(shares[nodes], np.array([found[share] for share in shares[nodes]]))
 
     def thinned(self) -> "HessianSpline":
         """Drop every other node; the change in a result bounds the error of interpolation."""
         kept = np.unique([*range(0, len(self.shares), 2), len(self.shares) - 1])
         return HessianSpline(self.shares[kept], self.hessians[kept])
 
+    def plainly(self, beads: FloatArray) -> FloatArray:
+        return CubicSpline(self.shares, self.hessians)(arc_shares(beads))
+
     def at(self, space: Space, beads: FloatArray, gradients: FloatArray) -> FloatArray:
-        hessians = CubicSpline(self.shares, self.hessians)(arc_shares(beads))
+        hessians = self.plainly(beads)
         if space.surface.is_free:
             for start in range(0, len(beads), _BEADS_AT_ONCE):
                 part = slice(start, start + _BEADS_AT_ONCE)

@@ -1,20 +1,21 @@
 """One instanton at one temperature and number of beads."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from pes_core import ConvergenceError, NormalModes
-from pes_data import FloatArray
+from pes_core.modes import modes_from_hessian
+from pes_data import FloatArray, Molecule
 from pes_data.units import BOLTZMANN
 from pes_instanton.banded import BandedFactor
+from pes_instanton.hessians import HessianSpline
 from pes_instanton.relaxation import action
-from pes_instanton.space import mass_scale
+from pes_instanton.space import arc_shares, mass_scale
 
-_MAX_SLIDING = (
-    0.1  # of the next eigenvalue: the slowest rotation's, or a fifth of the softest mode's
-)
+# Of the next eigenvalue: the slowest rotation's, or a fifth of the softest mode's.
+_MAX_SLIDING = 0.1
 
 
 class PinnedKinkError(ConvergenceError):
@@ -33,6 +34,7 @@ class Kink:
     energies: FloatArray  # (n_beads,), above the wells
     action: float  # S / ħ
     phi: float  # Φ / ħ, in 1/eV
+    spline: HessianSpline | None = field(default=None, repr=False)  # the Hessians behind Φ
 
     @property
     def splitting(self) -> float:
@@ -42,6 +44,15 @@ class Kink:
     def step(self) -> float:
         """δ / ħ, in 1/eV."""
         return 1 / (BOLTZMANN * self.temperature * len(self.positions))
+
+    def local_modes(self, molecule: Molecule, is_free: bool = True) -> list[NormalModes]:
+        """Return normal modes along the path, from the Hessians that are known already."""
+        assert self.spline is not None
+        scale = mass_scale(molecule)
+        shares = arc_shares(self.positions.reshape(len(self.positions), -1) * scale)
+        nodes = self.positions[np.abs(shares - self.spline.shares[:, None]).argmin(axis=1)]
+        hessians = self.spline.hessians * np.outer(scale, scale)
+        return [modes_from_hessian(molecule, x, h, is_free) for x, h in zip(nodes, hessians)]
 
 
 def kink_from_path(
@@ -72,7 +83,7 @@ class Fluctuations:
         fastest = np.argmax(np.sum(tangent**2, axis=1))
         self._pin = np.zeros_like(beads)
         self._pin[fastest] = tangent[fastest] / (np.linalg.norm(tangent[fastest]) * step)
-        self.pinned = hessians.copy()
+        self.pinned, self._step = hessians.copy(), step
         self.pinned[fastest] += np.outer(self._pin[fastest], self._pin[fastest])
         self.factor = BandedFactor(self.pinned, step, 0.0, free_ends=False)
         if not self.factor.is_positive:
@@ -92,6 +103,21 @@ class Fluctuations:
         if ratio <= 0:
             raise PinnedKinkError(f"With {len(self.mode)} beads the path is not a minimum.")
         return self.factor.log_determinant() + math.log(ratio)
+
+    def covariances(self) -> FloatArray:
+        """Return the diagonal blocks (n_beads, f, f) of J⁻¹ without the sliding mode."""
+        coupling = self._step**-4
+        blocks = self.pinned + 2 / self._step**2 * np.eye(self.pinned.shape[1])
+        blocks[0] = np.linalg.inv(blocks[0])
+        for i in range(1, len(blocks)):
+            blocks[i] = np.linalg.inv(blocks[i] - coupling * blocks[i - 1])
+        for i in reversed(range(len(blocks) - 1)):
+            blocks[i] += coupling * blocks[i] @ blocks[i + 1] @ blocks[i]
+        # The spring changes the inverse only by terms that hold the mode, which is projected out.
+        response = self.factor.solve(self.mode)
+        response -= np.vdot(self.mode, response) / 2 * self.mode
+        half = self.mode[:, :, None] * response[:, None]
+        return blocks - half - half.mT
 
 
 def chain_eigenvalues(n_beads: int, step: float) -> FloatArray:

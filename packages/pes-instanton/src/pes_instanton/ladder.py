@@ -28,6 +28,10 @@ class TwoKinksError(ConvergenceError):
     """The path rests in a third well on its way."""
 
 
+class TooWarmError(ConvergenceError):
+    """Imaginary time is too short for the path to reach its wells."""
+
+
 @dataclass(frozen=True)
 class Converged:
     kink: Kink  # the finest that was computed, or the one asked for
@@ -39,17 +43,18 @@ class Converged:
 class Ladder:
     """Solves one rearrangement at one setting after another, each from the last."""
 
-    def __init__(self, space: Space, progress: Progress) -> None:
-        self._space, self._progress = space, progress
+    def __init__(self, space: Space, progress: Progress, rough: bool = False) -> None:
+        self._space, self._progress, self._rough = space, progress, rough
         self._spline: HessianSpline | None = None
         self._nodes, self._solved = 17, 0
         self._most = min(MAX_BEADS, MAX_NUMBERS // len(space.scale) ** 2)
 
-    def converge(self, end: FloatArray, temperature: float | None, beads: int | None) -> Converged:
-        """Find the kink from the minimum to the aligned geometry `end`."""
+    def check_beads(self, beads: int | None) -> None:
         if beads is not None and not 4 <= beads <= self._most:
             raise InputError(f"Use 4 to {self._most:,} beads, not {beads:,}.")
-        kink = self.first(end, temperature)
+
+    def converge(self, kink: Kink, temperature: float | None, beads: int | None) -> Converged:
+        """Go on from the ladder's first kink, which is at `temperature` if that is given."""
         if temperature is None:
             kink, colder = self._with_colder(kink)
             while (cooling := abs(_log_ratio(colder, kink))) > TOLERANCE:
@@ -80,7 +85,7 @@ class Ladder:
         return Converged(asked, asked.action, asked.phi, math.hypot(cooling, miss))
 
     def first(self, end: FloatArray, temperature: float | None) -> Kink:
-        """Start from the quartic double well's kink, on a line between the wells."""
+        """Start from the quartic double well's kink, on a line to the aligned geometry `end`."""
         space, modes = self._space, self._space.minimum.modes
         start, surface = modes.positions, space.surface
         middle = interpolate(surface, start, end, np.array([0.5]))
@@ -90,6 +95,16 @@ class Ladder:
         softest = max(modes.quanta[shares >= min(0.01, shares.max())].min(), 10 * WAVENUMBER)
         rate = np.clip(np.sqrt(32 * height / (chord @ chord)), softest, modes.quanta.max())
         time = max(16 / rate, 8 / softest) if temperature is None else 1 / (BOLTZMANN * temperature)
+        for _ in range(3 if temperature is None else 0):
+            try:
+                return self._from_line(end, time, rate)
+            except TooWarmError:  # the line crosses higher ground than the true path does
+                time, rate = 2 * time, rate / 2
+        return self._from_line(end, time, rate)
+
+    def _from_line(self, end: FloatArray, time: float, rate: float) -> Kink:
+        space, modes = self._space, self._space.minimum.modes
+        start, surface = modes.positions, space.surface
         count = self._checked(16 * max(2, math.ceil(time * modes.quanta.max() / _COARSE_STEP / 16)))
         along = (1 + np.tanh(rate * time * ((np.arange(count) + 0.5) / count - 0.5) / 2)) / 2
         # A small bump lets the path leave a symmetry at which the action is not least.
@@ -98,6 +113,17 @@ class Ladder:
             * (4 * along * (1 - along))[:, None, None]
         )
         return self._sliding(space.beads(interpolate(surface, start, end, along) + bump), time)
+
+    def following(
+        self, guess: FloatArray, temperature: float, spline: HessianSpline | None
+    ) -> Kink:
+        """Start from the beads (Å) of a kink on a similar surface."""
+        self._spline, time = spline, 1 / (BOLTZMANN * temperature)
+        beads = self._space.beads(guess)
+        try:
+            return self._sliding(beads, time)
+        except TooWarmError:
+            return self._sliding(_padded(beads), 2 * time)
 
     def _with_colder(self, kink: Kink) -> tuple[Kink, Kink]:
         """Return two kinks of equal δ. The colder needs to slide more freely, so δ may shrink."""
@@ -110,9 +136,7 @@ class Ladder:
     def cooled(self, kink: Kink) -> Kink:
         """Halve the temperature, keeping δ."""
         beads = self._space.beads(kink.positions)
-        self._checked(2 * len(beads))
-        padded = np.pad(beads, ((len(beads) // 2, len(beads) - len(beads) // 2), (0, 0)), "edge")
-        return self.solve(padded, kink.step * len(padded))
+        return self.solve(_padded(beads), kink.step * self._checked(2 * len(beads)))
 
     def resampled(self, kink: Kink, count: int) -> Kink:
         beads = self._space.beads(kink.positions)
@@ -146,21 +170,22 @@ class Ladder:
             positions[node_beads(arc_shares(chain.beads), 65)], "The tunnelling path"
         )
         self._require_one_kink(chain, positions, temperature)
-        return Kink(temperature, positions, chain.energies, chain.action, self._phi(chain))
+        phi = self._phi(chain)
+        return Kink(temperature, positions, chain.energies, chain.action, phi, self._spline)
 
     def _phi(self, chain: Chain) -> float:
         """Double the Hessians until half as many give nearly the same Φ."""
         space = self._space
         # A cubic spline's error is about a sixteenth of that change.
-        tolerance = 1e-3 if space.surface.has_analytic_hessian else 0.03
+        tolerance = 0.1 if self._rough else 1e-3 if space.surface.has_analytic_hessian else 0.03
 
         def phi_from(spline: HessianSpline) -> float:
             hessians = spline.at(space, chain.beads, chain.gradients)
             return fluctuation_factor(chain.beads, hessians, chain.step, space.minimum.modes.quanta)
 
-        previous, nodes = None, self._nodes
+        previous, spline, nodes = None, None, self._nodes
         while True:
-            spline = self._spline = HessianSpline.along(space, chain.beads, nodes)
+            spline = self._spline = HessianSpline.along(space, chain.beads, nodes, spline)
             is_last = nodes >= min(_MAX_NODES, 2 * len(chain.beads))
             try:
                 phi = phi_from(spline)
@@ -188,7 +213,7 @@ class Ladder:
             for x in (positions[-1], well)
         )
         if drift > 0.25 * span or max(chain.energies[[0, -1]]) > 0.1 * chain.energies.max():
-            raise ConvergenceError(
+            raise TooWarmError(
                 f"At {temperature:.3g} K the path does not reach its wells. Lower --temperature."
             )
         inner = chain.energies[np.abs(arc_shares(chain.beads) - 0.5) < 0.35]
@@ -207,6 +232,11 @@ class Ladder:
 def _log_ratio(a: Kink, b: Kink) -> float:
     """Return ln(Δ_a / Δ_b), without underflow."""
     return b.action - a.action + math.log(b.phi / a.phi) + math.log(a.action / b.action) / 2
+
+
+def _padded(beads: FloatArray) -> FloatArray:
+    """Double the beads by adding some at rest in both wells."""
+    return np.pad(beads, ((len(beads) // 2, len(beads) - len(beads) // 2), (0, 0)), "edge")
 
 
 def _resampled(beads: FloatArray, count: int) -> FloatArray:

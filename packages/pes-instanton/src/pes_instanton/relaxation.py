@@ -1,6 +1,8 @@
 """Minimises the action of an open chain of beads with one end in each well."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -8,8 +10,9 @@ from pes_core import ConvergenceError, EvaluationError, HoleError
 from pes_data import FloatArray
 from pes_data.units import WAVENUMBER
 from pes_instanton.banded import BandedFactor
-from pes_instanton.hessians import HessianSpline
-from pes_instanton.space import Space
+from pes_instanton.hessians import HessianSpline, node_beads
+from pes_instanton.space import Space, arc_shares
+from pes_instanton.sparse_beads import NODES, between_nodes
 
 _TOLERANCE = 1e-9  # on the decrease of S that Newton's step predicts
 _SMALL = 0.01  # a decrease of S that the gradients measure better than rounded energies do
@@ -17,6 +20,8 @@ _LONGEST_MOVE = 0.15  # Å
 _ROUNDS, _STEPS = 30, 12
 _ROUGH_NODES = 9
 _HOLE = 50 * WAVENUMBER
+
+Evaluate = Callable[[FloatArray], tuple[FloatArray, FloatArray]]
 
 
 def action(beads: FloatArray, energies: FloatArray, step: float) -> float:
@@ -26,16 +31,22 @@ def action(beads: FloatArray, energies: FloatArray, step: float) -> float:
 class Chain:
     """Beads with their energies and gradients, and the action with its gradient divided by δ."""
 
-    def __init__(self, space: Space, beads: FloatArray, step: float) -> None:
-        self.beads, self.step = beads, step
-        self.energies, self.gradients = space.energies_and_gradients(beads)
+    def __init__(self, evaluate: Evaluate, beads: FloatArray, step: float) -> None:
+        self.evaluate, self.beads, self.step = evaluate, beads, step
+        self.energies, self.gradients = evaluate(beads)
         self.action = action(beads, self.energies, step)
         springs = np.diff(beads, n=2, axis=0, prepend=beads[:1], append=beads[-1:])
         self.residual = self.gradients - springs / step**2
 
-    def tangent(self) -> FloatArray:
-        """The direction that slides the kink along in time."""
-        return np.gradient(self.beads, axis=0)
+    @classmethod
+    def on(cls, space: Space, beads: FloatArray, step: float, spline: HessianSpline) -> "Chain":
+        """A costly surface is called at a few beads only, the same ones as the chain moves."""
+        if not space.surface.is_costly or len(beads) <= NODES:
+            return cls(space.energies_and_gradients, beads, step)
+        nodes = np.unique([0, *node_beads(arc_shares(beads), NODES), len(beads) - 1])
+        return cls(
+            partial(between_nodes, space, nodes=nodes, hessians=spline.plainly(beads)), beads, step
+        )
 
 
 def relax(space: Space, beads: FloatArray, step: float, spline: HessianSpline | None) -> Chain:
@@ -44,11 +55,11 @@ def relax(space: Space, beads: FloatArray, step: float, spline: HessianSpline | 
     `spline` may hold the Hessians of a similar path. The kink is kept from sliding, since nothing
     but the ends of the chain would stop it.
     """
-    chain = Chain(space, beads, step)
     for number in range(_ROUNDS):
         if spline is None or number:
-            spline = HessianSpline.along(space, chain.beads, _ROUGH_NODES if number < 4 else 17)
-        inverse = _InverseHessian(chain, spline.at(space, chain.beads, chain.gradients))
+            spline = HessianSpline.along(space, beads, _ROUGH_NODES if number < 4 else 17)
+        chain = Chain.on(space, beads, step, spline)
+        inverse = InverseHessian(beads, step, spline.at(space, beads, chain.gradients))
         for _ in range(_STEPS):
             move = -inverse(chain.residual)
             gain = -step * np.vdot(move, chain.residual) / 2
@@ -58,7 +69,7 @@ def relax(space: Space, beads: FloatArray, step: float, spline: HessianSpline | 
             if moved is None:
                 break
             inverse.learn(moved.beads - chain.beads, moved.residual - chain.residual)
-            chain = moved
+            chain, beads = moved, moved.beads
             if chain.energies.min() < -_HOLE:
                 raise HoleError(
                     f"The tunnelling path falls {-chain.energies.min() / WAVENUMBER:,.0f} cm⁻¹ "
@@ -74,7 +85,7 @@ def _line_search(space: Space, chain: Chain, move: FloatArray, gain: float) -> C
     size = min(1.0, _LONGEST_MOVE / np.abs(move / space.scale).max())
     for _ in range(6):
         try:
-            trial = Chain(space, chain.beads + size * move, chain.step)
+            trial = Chain(chain.evaluate, chain.beads + size * move, chain.step)
             by_gradients = np.vdot(move, chain.residual + trial.residual) < 0
             if by_gradients if gain < _SMALL else trial.action < chain.action:
                 return trial
@@ -84,16 +95,20 @@ def _line_search(space: Space, chain: Chain, move: FloatArray, gain: float) -> C
     return None
 
 
-class _InverseHessian:
-    def __init__(self, chain: Chain, hessians: FloatArray) -> None:
-        shift = 0.02 * (np.pi / (chain.step * len(chain.beads))) ** 2
+class InverseHessian:
+    """Of the action over δ, with free ends, for a kink that is kept from sliding."""
+
+    def __init__(
+        self, beads: FloatArray, step: float, hessians: FloatArray, damping: float = 0.02
+    ) -> None:
+        shift = damping * (np.pi / (step * len(beads))) ** 2
         if not np.isfinite(hessians).all():
             raise EvaluationError("The surface has no finite Hessian on the tunnelling path.")
         # Half the shift must suffice, so that no direction is left nearly flat.
-        while not BandedFactor(hessians, chain.step, shift / 2, free_ends=True).is_positive:
+        while not BandedFactor(hessians, step, shift / 2, free_ends=True).is_positive:
             shift *= 4
-        self._factor = BandedFactor(hessians, chain.step, shift, free_ends=True)
-        self._tangent = chain.tangent()
+        self._factor = BandedFactor(hessians, step, shift, free_ends=True)
+        self._tangent = np.gradient(beads, axis=0)
         self._slide = self._factor.solve(self._tangent)
         self._slide /= np.vdot(self._tangent, self._slide)
         self._history: deque[tuple[FloatArray, FloatArray]] = deque(maxlen=_STEPS)

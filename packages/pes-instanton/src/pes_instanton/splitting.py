@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from pes_core import ConvergenceError, Progress, StationaryPoint, Surface, find_minimum, find_saddle
+from pes_core import PermutationGroup, Progress, StationaryPoint, Surface, find_minimum, find_saddle
 from pes_core.progress import silent
 from pes_data import FloatArray, InputError, PesError
 from pes_data.errors import require_positive
 from pes_instanton.hessians import node_beads
 from pes_instanton.kink import Kink, splitting_of
-from pes_instanton.ladder import Ladder, TwoKinksError
+from pes_instanton.ladder import Converged, Ladder, TwoKinksError
 from pes_instanton.operations import path_counts
 from pes_instanton.space import Space, arc_shares
-from pes_instanton.wells import SecondWell, Wells
+from pes_instanton.wells import NoBarrierError, SecondWell, Wells
 
 _HYBRID_POINTS = 21
 _LEAST_ACTION = 1.0
@@ -45,13 +45,24 @@ class Splitting:
     minimum: StationaryPoint
     rearrangements: tuple[Rearrangement, ...]
     path_counts: FloatArray  # (rearrangements, wells, wells)
+    symmetry: PermutationGroup  # the permutations that these wells and paths explore
+
+    @property
+    def _matrices(self) -> FloatArray:
+        elements = np.array([-kind.splitting / 2 for kind in self.rearrangements])
+        return elements[:, None, None] * self.path_counts
 
     @property
     def levels(self) -> FloatArray:
         """The eigenvalues of the tunnelling matrix, above the lowest, in eV."""
-        elements = [-rearrangement.splitting / 2 for rearrangement in self.rearrangements]
-        levels = np.linalg.eigvalsh(np.tensordot(elements, self.path_counts, axes=1))
+        levels = np.linalg.eigvalsh(self._matrices.sum(axis=0))
         return levels - levels[0]
+
+    @property
+    def shares(self) -> FloatArray:
+        """d ln(gap) / d ln Δ for each rearrangement; they add up to 1."""
+        lower, upper = np.linalg.eigh(self._matrices.sum(axis=0))[1].T[:2]
+        return (self._matrices @ upper @ upper - self._matrices @ lower @ lower) / self.splitting
 
     @property
     def splitting(self) -> float:
@@ -72,30 +83,48 @@ def tunnelling_splitting(
     temperature: float | None = None,
     beads: int | None = None,
     action_from: Surface | None = None,
+    like: Splitting | None = None,
+    rough: bool = False,
     progress: Progress = silent,
 ) -> Splitting:
     """Return the ground-state tunnelling levels of the minimum nearest `start` (n_atoms, 3).
 
     `wells` has one geometry for each distinct rearrangement; without any, the equivalent wells that
     matter are found. `temperature` (K) and `beads` are converged unless given. `action_from` is a
-    better surface, on which the action and barrier are corrected along the same path.
+    better surface, on which the action and barrier are corrected along the same path. `like` is a
+    result on a similar surface, whose paths are followed. `rough` stops at the first, coarse
+    paths, which are some 5 % off, and looks for no saddle; `error` is then NaN.
     """
     require_positive(temperature=temperature, beads=beads)
     minimum = find_minimum(surface, start, progress=progress)
     finder, space = Wells(surface, minimum), Space(surface, minimum)
-    ends = [finder.named(geometry) for geometry in wells] or finder.nearby()
+    if like is None:
+        ends = [finder.named(geometry) for geometry in wells] or finder.nearby()
+    else:
+        ends = [finder.moved(old.well) for old in like.rearrangements]
     if len(ends) > 1 and any(end.operation is None for end in ends):
         raise InputError("Several wells must all be images of the first under its symmetry.")
     found: list[Rearrangement] = []
-    for end in ends:
+    for number, end in enumerate(ends):
+        ladder = Ladder(space, progress, rough)
+        ladder.check_beads(beads)
         try:
-            converged = Ladder(space, progress).converge(end.positions, temperature, beads)
+            if like is None or temperature is not None:
+                kink = ladder.first(end.positions, temperature)
+            else:
+                old = like.rearrangements[number].kink
+                kink = ladder.following(old.positions, old.temperature, old.spline)
+            converged = (
+                Converged(kink, kink.action, kink.phi, math.nan)
+                if rough
+                else ladder.converge(kink, temperature, beads)
+            )
         except TwoKinksError:
-            if wells or not found:
+            if wells or like or not found:
                 raise
             continue  # The tunnelling matrix accounts for one step after another.
         kink, action = converged.kink, converged.action
-        saddle = saddle_beneath(surface, kink)
+        saddle = None if rough else saddle_beneath(surface, kink)
         barrier = None if saddle is None else saddle.energy - minimum.energy
         if action_from is not None:
             progress("Correcting the action", 0, 1)
@@ -104,14 +133,16 @@ def tunnelling_splitting(
                 both = np.array([minimum.positions, saddle.positions])
                 barrier = float(np.diff(action_from.energy(both))[0])
         if action < _LEAST_ACTION or (barrier is not None and barrier <= 0):
-            raise ConvergenceError(
+            raise NoBarrierError(
                 f"The barrier vanishes or is too low for an instanton (action {action:.2g} ħ): "
                 "the ground state is spread over both wells."
             )
         found.append(
             Rearrangement(end, kink, action, converged.phi, converged.error, saddle, barrier)
         )
-    return Splitting(minimum, tuple(found), count_paths(space, finder, found))
+    operations = [*finder.keeping, *(kind.well.operation for kind in found)]
+    symmetry = PermutationGroup(len(start), [op.order for op in operations if op])
+    return Splitting(minimum, tuple(found), count_paths(space, finder, found), symmetry)
 
 
 def count_paths(space: Space, finder: Wells, found: Sequence[Rearrangement]) -> FloatArray:

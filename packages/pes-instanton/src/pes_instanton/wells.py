@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pes_core import PermutationGroup, StationaryPoint, Surface, find_minimum
+from pes_core import ConvergenceError, PermutationGroup, StationaryPoint, Surface, find_minimum
 from pes_core.binding import likely_orders
 from pes_core.paths import aligned, same_geometry
 from pes_data import FloatArray, InputError
@@ -20,6 +20,10 @@ _EQUAL_ENERGY, _EQUAL_ZERO_POINT = 0.01 * WAVENUMBER, 0.1 * WAVENUMBER
 
 class NoEquivalentWellError(InputError):
     """The minimum has no equivalent well to tunnel to."""
+
+
+class NoBarrierError(ConvergenceError):
+    """The wells have merged, or the barrier between them is too low for an instanton."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,18 @@ class Wells:
             ]
         # Isotopes may leave only some of the equally near wells equivalent.
         return [self._by_symmetry([self._operations[i] for i in kind]) for kind in kinds]
+
+    def moved(self, old: SecondWell) -> SecondWell:
+        """Return the well that corresponds to one on a similar surface."""
+        if old.operation is None:
+            return self.named(old.positions)
+        start = self._minimum.positions
+        if same_geometry(self._surface, old.operation(start), start):
+            raise NoBarrierError(
+                "The barrier vanishes: both wells relax to one symmetric minimum, so there is no "
+                "tunnelling splitting."
+            )
+        return self._by_symmetry([old.operation])
 
     def named(self, geometry: FloatArray) -> SecondWell:
         """Check the well that the user gives."""

@@ -1,7 +1,8 @@
 """Surfaces that need no fit."""
 
 from pes_reference.pair_models import Harmonic, Morse
+from pes_reference.pyscf_methods import Pyscf
 from pes_reference.wells import DoubleWell, TripleWell
 from pes_reference.xtb import Xtb
 
-__all__ = ["DoubleWell", "Harmonic", "Morse", "TripleWell", "Xtb"]
+__all__ = ["DoubleWell", "Harmonic", "Morse", "Pyscf", "TripleWell", "Xtb"]

@@ -3,13 +3,12 @@
 from importlib.metadata import version
 from importlib.util import find_spec
 
-import numpy as np
-
 from pes_core import EvaluationError, Potential, Surface
 from pes_core.loading import not_installed
 from pes_data import FloatArray, InputError, Molecule
 from pes_data.errors import require_positive
 from pes_data.units import BOHR, HARTREE
+from pes_reference.single_points import Labels, SinglePoints, require_dielectric
 
 _HEAVIEST = 86
 _DAMPINGS = (0.4, 0.1)  # tblite's default, then a gentler one; neither changes the surface
@@ -26,8 +25,7 @@ class Xtb(Potential):
         if method.lower() not in ("gfn1", "gfn2"):
             raise InputError(f"Unknown xTB method {method!r}. Use xtb:gfn2 or xtb:gfn1.")
         require_positive(accuracy=accuracy)
-        if epsilon is not None and not 1 < epsilon < np.inf:
-            raise InputError(f"The dielectric constant must be above 1, not {epsilon}.")
+        require_dielectric(epsilon)
         if find_spec("tblite") is None:
             raise InputError(not_installed("xtb", "pes-reference[xtb]"))
         self.method, self.epsilon, self.accuracy = f"{method.upper()}-xTB", epsilon, accuracy
@@ -49,19 +47,17 @@ class Xtb(Potential):
         return _XtbSurface(molecule, self)
 
 
-class _XtbSurface(Surface):
-    has_dipole = is_costly = True
+class _XtbSurface(SinglePoints):
+    has_dipole = True
 
     def __init__(self, molecule: Molecule, method: Xtb) -> None:
         super().__init__(molecule)
         self._method = method
 
-    def labels(self, positions: FloatArray) -> tuple[float, FloatArray, FloatArray]:
+    def _single_point(self, positions: FloatArray, with_forces: bool) -> Labels:
         from tblite.exceptions import TBLiteRuntimeError
         from tblite.interface import Calculator
 
-        if not np.isfinite(positions).all():
-            raise EvaluationError("xTB was given coordinates that are not finite.")
         molecule, method = self.molecule, self._method
         # Every geometry starts from scratch, so that no result depends on the one before it.
         for damping in _DAMPINGS:
@@ -89,10 +85,3 @@ class _XtbSurface(Surface):
                 result["dipole"] * BOHR,
             )
         raise EvaluationError(f"xTB failed: {failure}.")
-
-    def _energy_and_forces(self, batch: FloatArray) -> tuple[FloatArray, FloatArray]:
-        energies, forces, _ = zip(*map(self.labels, batch))
-        return np.array(energies), np.array(forces)
-
-    def _dipole(self, batch: FloatArray) -> FloatArray:
-        return np.array([self.labels(positions)[2] for positions in batch])

@@ -1,5 +1,6 @@
 """Energies, forces and dipoles for geometries, none computed twice."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -10,12 +11,13 @@ import numpy as np
 
 from pes_core import EvaluationError, Potential, Progress, Surface
 from pes_core.progress import silent
-from pes_core.threads import thread_count
 from pes_data import Dataset, FloatArray, Frame, Molecule
 from pes_sample.store import Entry, LabelStore, label_key
+from pes_sample.workers import Workers, capacity
 
 _TASK_SECONDS = 0.05  # cheap labels travel in groups of about this much work
-_MAX_GROUP = 256
+_MAX_GROUP, _POLL_SECONDS = 256, 5.0
+_ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have threads, and calculators keep state
 
 Results = list[tuple[Frame, Entry]]
 References = Mapping[Molecule, FloatArray]
@@ -34,11 +36,16 @@ def label(
     *,
     store: LabelStore | None = None,
     executor: Executor | None = None,
+    reference: FloatArray | None = None,
     progress: Progress = silent,
 ) -> Labelled:
-    """Label every frame. A frame on which the method fails is recorded and left out."""
+    """Label every frame. One on which the method fails or a worker dies is recorded and left out.
+
+    Like atoms take their roles from the geometry `reference`, or else from the first frame.
+    """
     store, level = store or LabelStore(), potential.level
     references = {part.molecule: part.positions[0] for _, part in data.by_molecule()}
+    references = references if reference is None else {data.molecule: reference}
     surfaces = {m: potential.surface(m, positions) for m, positions in references.items()}
     keys = [label_key(level, frame) for frame in data]
     missing = {key: i for i, key in enumerate(keys) if key not in store.entries}
@@ -53,7 +60,7 @@ def label(
     def report() -> None:
         progress("Labelling", done, len(missing))
 
-    if executor is None:
+    if executor is None or not frames:
         for frame in frames:
             keep([(frame, _entry(surfaces[frame.molecule], frame))])
             report()
@@ -87,9 +94,10 @@ def _task(
     potential: Potential, references: References, frames: list[Frame]
 ) -> tuple[list[Entry], float]:
     """Runs in a worker. Returns the entries and the seconds that each took."""
-    surfaces = {m: potential.surface(m, positions) for m, positions in references.items()}
-    started = time.perf_counter()
-    entries = [_entry(surfaces[frame.molecule], frame) for frame in frames]
+    with _ONE_AT_A_TIME:
+        surfaces = {m: potential.surface(m, positions) for m, positions in references.items()}
+        started = time.perf_counter()
+        entries = [_entry(surfaces[frame.molecule], frame) for frame in frames]
     return entries, (time.perf_counter() - started) / len(frames)
 
 
@@ -102,21 +110,34 @@ def _farm_out(
     report: Callable[[], None],
 ) -> None:
     running: dict[Future[tuple[list[Entry], float]], list[Frame]] = {}
+    deaths = executor.deaths if isinstance(executor, Workers) else ()
+    suspects: deque[Frame] = deque()  # each gets a second worker, to itself
+    tried_again: set[Frame] = set()
     group = 1
     try:
-        while frames or running:
-            while frames and len(running) < 2 * thread_count():
-                batch = [frames.popleft() for _ in range(min(group, len(frames)))]
+        while frames or suspects or running:
+            while (frames or suspects) and len(running) < 2 * capacity(executor):
+                size = min(group, 1 + len(frames) // (2 * capacity(executor)), len(frames))
+                batch = (
+                    [suspects.popleft()] if suspects else [frames.popleft() for _ in range(size)]
+                )
                 needed = {frame.molecule: references[frame.molecule] for frame in batch}
                 running[executor.submit(_task, potential, needed, batch)] = batch
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                entries, seconds = future.result()
-                keep(list(zip(running[future], entries)))
+            for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
+                batch = running[future]
+                if not isinstance(future.exception(), deaths):
+                    entries, seconds = future.result()
+                    keep(list(zip(batch, entries)))
+                    group = int(
+                        np.clip(_TASK_SECONDS / (seconds + 1e-9), 1, min(2 * group, _MAX_GROUP))
+                    )
+                elif batch[0] in tried_again:
+                    keep([(batch[0], {"failure": "The worker died on it, twice."})])
+                else:
+                    suspects.extend(batch)
+                    tried_again.update(batch)
                 del running[future]
-                group = int(
-                    np.clip(_TASK_SECONDS / (seconds + 1e-9), 1, min(2 * group, _MAX_GROUP))
-                )
-                report()
+            report()
     finally:
         # After an interruption, what the workers have begun is finished and kept.
         for future in [future for future in running if not future.cancel()]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pes_core import Potential, Surface
 from pes_data import BoolArray, FloatArray, Molecule
+from pes_sample.workers import capacity
 
 _START_AFTER = 2.0  # seconds of work, below which starting workers would not pay
 _TASK_SECONDS = 0.1
@@ -18,7 +19,7 @@ def in_parallel(
 ) -> Surface:
     """Return `potential.surface(molecule, reference)`, with the same results but sooner."""
     surface = potential.surface(molecule, reference)
-    if executor is None or not surface.is_costly:
+    if executor is None or capacity(executor) == 1 or not surface.is_costly:
         return surface
     return _ParallelSurface(surface, potential, reference, executor)
 

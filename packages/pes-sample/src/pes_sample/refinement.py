@@ -37,7 +37,7 @@ class Refined(Generic[Result]):
 
 
 def refine(
-    first: Wanted,
+    first: Wanted | Callable[[], Wanted],
     *,
     label: Callable[[Dataset], Dataset],
     fit: Learner,
@@ -47,14 +47,15 @@ def refine(
 ) -> Refined[Result]:
     """Repeat until `observe(potential, round)` returns a result; rounds count from 0.
 
-    An observation that raises a `GeometryError`, such as a hole, asks for that error's
-    geometries. Each request is written to `folder` before it is labelled, so a run that is
-    started again asks `label` for the very same geometries and goes on from its last round.
+    `first` may be a function, which a resumed run does not call. An observation that raises a
+    `GeometryError`, such as a hole, asks for that error's geometries. Each request is written to
+    `folder` before it is labelled, so a run that is started again asks `label` for the very same
+    geometries and goes on from its last round.
     """
     stored = [] if folder is None else _stored_requests(Path(folder))
     parts: list[Dataset] = []
     rounds: list[Round] = []
-    wanted = first
+    wanted = Wanted(stored[0], "") if stored else first() if callable(first) else first
     for number in range(max(max_rounds, len(stored))):
         if number < len(stored):
             request = stored[number]

@@ -35,7 +35,7 @@ def sample_normal_modes(
     Each frame's widths are multiplied by a factor drawn evenly from `scale`. Modes count as at
     least `softest` (eV). Draws in which atoms overlap are drawn again.
     """
-    _require_count(count, modes.positions)
+    require_count(count, modes.positions)
     if not (0 <= temperature < math.inf and 0 < scale[0] <= scale[1] < math.inf):
         raise InputError("The temperature must be 0 or more, and the scales positive and in order.")
     widths = modes.ground_state_widths(softest)
@@ -76,7 +76,7 @@ def sample_dynamics(
     `temperature_k` tell them apart, so that held-out sets take whole trajectories.
     """
     start = one_geometry(surface, start)
-    _require_count(count, start)
+    require_count(count, start)
     require_positive(dt=dt, interval=interval, number_of_temperatures=len(temperatures))
     for temperature in temperatures:
         require_positive(temperature=temperature)
@@ -109,7 +109,7 @@ def sample_dynamics(
     return data[np.argsort(trajectory, kind="stable")]
 
 
-def _require_count(count: int, geometry: FloatArray) -> None:
+def require_count(count: int, geometry: FloatArray) -> None:
     if not 1 <= count <= MAX_COORDINATES // geometry.size:
         raise InputError(
             f"Ask for 1 to {MAX_COORDINATES // geometry.size:,} frames, not {count:,}."

@@ -1,28 +1,75 @@
-"""Local worker processes."""
+"""Local worker processes, any of which may die without harm to the others."""
 
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
 from contextlib import contextmanager
+from typing import Any
 
 from pes_core.threads import set_threads, thread_count
 
 
+class Workers(Executor):
+    """An executor that says how many tasks it can run, and how a worker's death shows."""
+
+    deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
+
+    def capacity(self) -> int:
+        return thread_count()
+
+
+def capacity(executor: Executor | None) -> int:
+    if executor is None:
+        return 1
+    return executor.capacity() if isinstance(executor, Workers) else thread_count()
+
+
+class _LocalWorkers(Workers):
+    """Each thread minds a pool of one process, since a death breaks the whole of a pool."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._threads = count, ThreadPoolExecutor(count, "pes-worker")
+        self._pools: dict[int, ProcessPoolExecutor] = {}
+
+    def capacity(self) -> int:
+        return self._count
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return self._threads.submit(self._run, fn, *args, **kwargs)
+
+    def _run(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        me = threading.get_ident()
+        if me not in self._pools:
+            self._pools[me] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare)
+        try:
+            return self._pools[me].submit(fn, *args, **kwargs).result()
+        except BrokenExecutor:
+            self._pools.pop(me).shutdown()
+            raise
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._threads.shutdown(cancel_futures=cancel_futures)
+        for pool in self._pools.values():
+            pool.shutdown(wait)
+
+
 @contextmanager
-def local_workers(count: int | None = None) -> Iterator[Executor | None]:
-    """Yield a pool of single-threaded processes, or None if one core is all there is to use."""
-    count = count or thread_count()
-    if count == 1:
-        yield None
-        return
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _prepare)
+def local_workers(count: int | None = None) -> Iterator[Workers]:
+    """Yield single-threaded processes, one for each core by default. They start on first use."""
+    workers = _LocalWorkers(count or thread_count())
     try:
-        yield pool
+        yield workers
     finally:
-        pool.shutdown(cancel_futures=True)
+        workers.shutdown(cancel_futures=True)
 
 
 def _prepare() -> None:

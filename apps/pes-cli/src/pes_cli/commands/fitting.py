@@ -83,7 +83,8 @@ def gdml(
     kernel: Annotated[
         str | None,
         Option(
-            help="matern (the default) or gaussian, with a scale for each kind of pair; or sgdml."
+            help="matern9 (the default), matern5 or gaussian, with a scale for each kind of pair; "
+            "pair-triple, for small corrections; or sgdml."
         ),
     ] = None,
     length_scale: Annotated[

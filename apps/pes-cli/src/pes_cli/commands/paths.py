@@ -40,6 +40,9 @@ def instanton(
     action_from: Annotated[
         str | None, Option(metavar="SURFACE", help="Correct the action along the path with this.")
     ] = None,
+    fit_error: Annotated[
+        bool, Option("--fit-error", help="Add the error of a committee or a kernel model.")
+    ] = False,
     output: Annotated[Path | None, Option("--output", "-o", help="Write the beads here.")] = None,
     threads: Threads = None,
     as_json: Json = False,
@@ -48,9 +51,11 @@ def instanton(
 ) -> None:
     """The ground-state tunnelling splitting, from one minimum."""
     from pes_cli.views import instanton as view
+    from pes_core import load
+    from pes_core.uncertainty import uncertainty_of
     from pes_data import Dataset, write
     from pes_data.io import check_output
-    from pes_instanton import tunnelling_splitting
+    from pes_instanton import splitting_sensitivity, tunnelling_splitting
     from pes_sample import local_workers
 
     if output:
@@ -59,6 +64,7 @@ def instanton(
     use_threads(threads)
     with progress_bars() as progress, local_workers() as workers:
         surface, positions = geometry.bind(name, file, workers)
+        model = uncertainty_of(load(name)) if fit_error else None
         found = tunnelling_splitting(
             surface,
             positions,
@@ -68,7 +74,11 @@ def instanton(
             action_from=geometry.bind(action_from, file, workers)[0] if action_from else None,
             progress=progress,
         )
-    result = view.keys(found)
+        result = view.keys(found)
+        if model:
+            covariance = model.covariance(surface.molecule, positions)
+            variance = covariance.variance(splitting_sensitivity(surface, found))
+            result["splitting_error_cm1"] = result["splitting_cm1"] * variance**0.5
     show(result, as_json, view.table(result), view.rearrangements(result))
     if output:
         kink = found.rearrangements[0].kink

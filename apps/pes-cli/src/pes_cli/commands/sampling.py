@@ -16,6 +16,7 @@ from pes_cli.options import (
     LengthUnit,
     Multiplicity,
     Output,
+    Scheduler,
     Seed,
     SurfaceName,
     Threads,
@@ -27,6 +28,8 @@ from pes_cli.options import (
 class Method(StrEnum):
     modes = "modes"
     dynamics = "dynamics"
+    path = "path"
+    instanton = "instanton"
 
 
 def sample(
@@ -35,7 +38,10 @@ def sample(
     output: Output,
     *,
     frames: Annotated[int, Option("--frames", "-n", help="How many geometries.")] = 1000,
-    method: Annotated[Method, Option(help="Normal modes or Langevin dynamics.")] = Method.modes,
+    method: Annotated[
+        Method,
+        Option(help="Normal modes, Langevin dynamics, or about a saddle's path or an instanton."),
+    ] = Method.modes,
     temperature: Annotated[
         list[float] | None,
         Option(help="K; repeatable for dynamics.  [default: modes 0; dynamics 300, 1000, 2000]"),
@@ -43,6 +49,14 @@ def sample(
     scale: Annotated[
         tuple[float, float], Option(help="Modes: the range of the factor on the quantum widths.")
     ] = (0.5, 2.0),
+    width: Annotated[
+        list[float] | None,
+        Option(
+            min=0,
+            max=10,
+            help="Paths: times the quantum widths. Repeatable.  [default: 0.07, 0.15, 0.3]",
+        ),
+    ] = None,
     dt: Annotated[float, Option(help="Dynamics: the time step in fs.")] = 0.5,
     interval: Annotated[float, Option(help="Dynamics: fs between frames.")] = 10.0,
     saddle: Annotated[bool, Option("--saddle", help="Start from a saddle, not a minimum.")] = False,
@@ -51,11 +65,14 @@ def sample(
     as_json: Json = False,
     geometry: GeometryOptions,
 ) -> None:
-    """Make unlabelled geometries around the minimum nearest to GEOMETRY."""
+    """Make unlabelled geometries around the minimum or saddle nearest to GEOMETRY."""
     from pes_core import find_minimum, find_saddle
+    from pes_core.paths import minimum_energy_path
     from pes_data import InputError, write
     from pes_data.io import check_output
-    from pes_sample import sample_dynamics, sample_normal_modes
+    from pes_instanton import tunnelling_splitting
+    from pes_sample import modes_along, sample_around_path, sample_dynamics, sample_normal_modes
+    from pes_sample.pools import WIDTHS
     from pes_sample.sampling import TEMPERATURES
 
     check_output(output)
@@ -65,8 +82,20 @@ def sample(
     use_threads(threads)
     surface, positions = geometry.bind(name, file)
     with progress_bars() as progress:
-        point = (find_saddle if saddle else find_minimum)(surface, positions, progress=progress)
-        if method is Method.modes:
+        search = find_saddle if saddle or method is Method.path else find_minimum
+        point = search(surface, positions, progress=progress)
+        if method in (Method.path, Method.instanton):
+            if method is Method.path:
+                path = minimum_energy_path(surface, point.positions, progress=progress).positions
+            else:
+                found = tunnelling_splitting(
+                    surface, point.positions, rough=True, progress=progress
+                )
+                path = found.rearrangements[0].kink.positions
+            data = sample_around_path(
+                path, modes_along(surface, path), frames, widths=width or WIDTHS, seed=seed
+            )
+        elif method is Method.modes:
             heat = temperature[0] if temperature else 0.0
             data = sample_normal_modes(
                 point.modes, frames, temperature=heat, scale=scale, seed=seed
@@ -107,6 +136,7 @@ def label(
     charge: Charge = None,
     multiplicity: Multiplicity = None,
     length_unit: LengthUnit = None,
+    scheduler: Scheduler = None,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
@@ -133,7 +163,7 @@ def label(
         ]
     )
     potential, kept = load(name), pes_sample.LabelStore(store)
-    with progress_bars() as progress, pes_sample.local_workers() as workers:
+    with progress_bars() as progress, pes_sample.workers_for(scheduler) as workers:
         done = pes_sample.label(potential, data, store=kept, executor=workers, progress=progress)
     write(output, done.data)
     for frame, reason in list(done.failures.items())[:5]:

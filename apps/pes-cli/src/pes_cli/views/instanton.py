@@ -12,6 +12,10 @@ from pes_instanton import Splitting
 if TYPE_CHECKING:
     from pes_cli.report import Report
 
+ERROR_MEANING = (
+    "one standard deviation; it covers the fit, not instanton theory or the level of theory"
+)
+
 
 def keys(found: Splitting) -> dict[str, Any]:
     """The first rearrangement's figures also stand at the top level."""
@@ -39,7 +43,8 @@ def keys(found: Splitting) -> dict[str, Any]:
 
 
 def headline(result: dict[str, Any]) -> str:
-    return f"{result['splitting_cm1']:.4g} cm⁻¹"
+    error = f" ± {result['splitting_error_cm1']:.2g}" if "splitting_error_cm1" in result else ""
+    return f"{result['splitting_cm1']:.4g}{error} cm⁻¹"
 
 
 def table(result: dict[str, Any]) -> Rows:
@@ -56,6 +61,8 @@ def table(result: dict[str, Any]) -> Rows:
         ("barrier", f"{barrier:.4f} kcal/mol" if barrier else "no saddle found near the path"),
         ("finest path", "{beads} beads at {temperature_k:.3g} K".format(**result)),
     ]
+    if "splitting_error_cm1" in result:
+        rows.insert(2, ("error bar", ERROR_MEANING))
     if len(levels) > 2 or result["equivalent_paths"] > 1:
         shown = " ".join(f"{level:.4g}" for level in levels[:24]) + " ..." * (len(levels) > 24)
         rows.append((f"levels of {len(levels)} wells", f"{shown} cm⁻¹"))

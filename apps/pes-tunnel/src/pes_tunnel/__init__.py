@@ -1,0 +1,1 @@
+"""A tunnelling splitting with an error bar from few high-level points."""

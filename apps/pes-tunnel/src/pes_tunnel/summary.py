@@ -1,0 +1,98 @@
+"""The study's result as JSON keys, a table and a report."""
+
+from typing import Any
+
+import numpy as np
+
+from pes_cli.console import Rows
+from pes_cli.report import Report
+from pes_cli.views import instanton
+from pes_core.cuts import Plane
+from pes_data.units import KCAL_PER_MOL, WAVENUMBER
+from pes_tunnel.study import Study
+
+
+def keys(study: Study, target: float) -> dict[str, Any]:
+    result = instanton.keys(study.found)
+    # Rounds use a coarse path; the last one says by how much that is off.
+    factor = study.found.splitting / study.last.rough.splitting
+    rounds = [
+        {
+            "high_level_points": entry["points"],
+            "splitting_cm1": factor * entry["rough_cm1"],
+            "splitting_error_cm1": factor * entry["rough_cm1"] * entry["relative_error"],
+        }
+        for entry in study.history
+        if "rough_cm1" in entry
+    ]
+    return result | {
+        "splitting_error_cm1": result["splitting_cm1"] * study.last.error,
+        "error_meaning": instanton.ERROR_MEANING,
+        "barrier_error_kcal_mol": study.barrier_error and study.barrier_error / KCAL_PER_MOL,
+        "high_level_points": len(study.data),
+        "failed_points": study.spent - len(study.data),
+        "target_percent": 100 * target,
+        "target_met": study.last.error <= target,
+        "status": "target met" if study.last.error <= target else "short of target",
+        "low_level": study.levels[0],
+        "high_level": study.levels[1],
+        "low_level_rough_splitting_cm1": study.low.splitting / WAVENUMBER,
+        "rounds": rounds,
+    }
+
+
+def table(result: dict[str, Any]) -> Rows:
+    share = 100 * result["splitting_error_cm1"] / result["splitting_cm1"]
+    verdict = "met" if result["target_met"] else "not met; a larger --budget goes on from here"
+    rows = [
+        ("target", f"{result['target_percent']:g} % asked, {share:.1f} % reached: {verdict}"),
+        (
+            "high level",
+            "{high_level}: {high_level_points} points, {failed_points} failed".format(**result),
+        ),
+        (
+            "low level",
+            "{low_level}: about {low_level_rough_splitting_cm1:.3g} cm⁻¹".format(**result),
+        ),
+    ]
+    if result["barrier_error_kcal_mol"]:
+        rows.insert(0, ("barrier's error", f"{result['barrier_error_kcal_mol']:.2g} kcal/mol"))
+    return [*instanton.table(result), *rows]
+
+
+def report(study: Study, result: dict[str, Any]) -> Report:
+    molecule = study.found.minimum.modes.molecule
+    page = Report(f"Tunnelling splitting of {molecule.formula}", instanton.headline(result))
+    page.table(table(result))
+    page.section("The points", f"Error bars are {instanton.ERROR_MEANING}.")
+    caption = (
+        "Left: the corrected surface in the plane of the instanton, with both paths and the "
+        "chosen points projected on it. Right: the splitting as points were spent."
+    )
+    with page.plots(2, caption) as (cut, trace):
+        _plot_cut(cut, study)
+        points, values, errors = zip(*(entry.values() for entry in result["rounds"]))
+        trace.errorbar(points, values, errors, fmt="o-", capsize=3)
+        trace.set(xlabel="high-level points", ylabel="splitting / cm⁻¹")
+    instanton.plot(page, study.found)
+    return page
+
+
+def _plot_cut(axis: Any, study: Study) -> None:
+    path, low_path = (found.rearrangements[0].kink for found in (study.found, study.low))
+    plane = Plane.through(study.last.surface, path.positions)
+    line, low_line, points = map(
+        plane.project, (path.positions, low_path.positions, study.data.positions)
+    )
+    shown = np.vstack([line, low_line, points])
+    margin = 0.12 * np.ptp(shown, axis=0)
+    x, y = map(np.linspace, shown.min(axis=0) - margin, shown.max(axis=0) + margin, (21, 15))
+    heights = (plane.energies(x, y) - study.found.minimum.energy) / KCAL_PER_MOL
+    levels = np.linspace(0, 2 * path.energies.max() / KCAL_PER_MOL, 13).round(2)
+    filled = axis.contourf(x, y, heights, np.unique(levels), cmap="Greys", extend="both", alpha=0.6)
+    axis.figure.colorbar(filled, label="kcal/mol")
+    axis.plot(*line.T, label="corrected")
+    axis.plot(*low_line.T, "--", label="low level")
+    axis.plot(*points.T, ".", label="chosen")
+    axis.set(xlabel="along the path / √u Å", ylabel="across / √u Å")
+    axis.legend()

@@ -1,0 +1,37 @@
+"""A plane through a curved path, for contour plots."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core.paths import aligned
+from pes_core.surface import Surface
+from pes_data import FloatArray
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Spanned by a path's two principal directions; coordinates are in √u Å."""
+
+    surface: Surface
+    origin: FloatArray  # (n_atoms, 3)
+    axes: FloatArray  # (2, n_atoms, 3), orthonormal in mass-weighted coordinates
+
+    @classmethod
+    def through(cls, surface: Surface, path: FloatArray) -> "Plane":
+        origin = path.mean(axis=0)
+        weighted = (path - origin) * np.sqrt(surface.molecule.masses)[:, None]
+        axes = np.linalg.svd(weighted.reshape(len(path), -1), full_matrices=False)[2][:2]
+        return cls(surface, origin, axes.reshape(2, -1, 3))
+
+    def project(self, positions: FloatArray) -> FloatArray:
+        """Return (n, 2) for geometries in any orientation."""
+        shifts = aligned(self.surface, positions, self.origin) - self.origin
+        return np.einsum("nax,a,kax->nk", shifts, np.sqrt(self.surface.molecule.masses), self.axes)
+
+    def energies(self, x: FloatArray, y: FloatArray) -> FloatArray:
+        """Return energies on a grid, (len(y), len(x))."""
+        shifts = np.tensordot(np.stack(np.meshgrid(x, y), axis=-1), self.axes, axes=1)
+        return self.surface.energy(
+            self.origin + shifts / np.sqrt(self.surface.molecule.masses)[:, None]
+        )

@@ -1,0 +1,101 @@
+"""A kernel for smooth corrections from few labels: one Gaussian in ln r for each pair and triple
+of atoms, narrow in its own distances and wide in the rest."""
+
+import itertools
+
+import numpy as np
+
+from pes_core import PermutationGroup, Progress
+from pes_core.fitted import Training
+from pes_core.progress import silent
+from pes_core.symmetry import on_pairs, pair_classes
+from pes_core.uncertainty import Covariance
+from pes_data import Dataset, FloatArray, InputError
+from pes_data.geometry import atom_pairs, pair_distances
+from pes_data.units import BOHR, HARTREE
+from pes_gdml.kernel import Kernel
+from pes_gdml.labels import Labels
+from pes_gdml.likelihood import Family, maximise_likelihood
+from pes_gdml.model import MAX_PERMUTATIONS, GdmlModel
+from pes_gdml.posterior import Prior
+from pes_gdml.process import Process
+
+MAX_ROWS = 16_000
+_MAX_TRIPLES = 160  # the most compact ones; the others' weights would be negligible
+_LIKELIHOOD_ROWS, _EVALUATIONS = 1200, 20
+_UNIT_LINK = 2.5 * BOHR
+
+
+class PairTriple(Family):
+    """Component C has the precisions c_d + A a_d for its own distances d, and c_d for others, and
+    ln weight = b + Σ m_atom + s Σ ln(link / 2.5 bohr) over the shortest links that join it.
+
+    The parameters are ln A, b and s for pairs and for triples; ln a and ln c for each class of
+    pairs; m for each class of atoms; and the noise. Links are measured at `reference`.
+    """
+
+    def __init__(self, group: PermutationGroup, reference: FloatArray) -> None:
+        if group.order > MAX_PERMUTATIONS:
+            raise InputError(f"A kernel sums over at most {MAX_PERMUTATIONS} permutations.")
+        self.group, n_atoms = group, group.n_atoms
+        self._moves, self._pair_class = on_pairs(np.array(group)), pair_classes(group)
+        self._atom_class = np.unique(group.orbit_labels, return_inverse=True)[1]
+        links = np.log(pair_distances(reference) / _UNIT_LINK)[self._moves].mean(axis=0)
+        bodies = [atoms for n in (2, 3) for atoms in itertools.combinations(range(n_atoms), n)]
+        atoms = np.array([np.isin(np.arange(n_atoms), body) for body in bodies])
+        first, second = atom_pairs(n_atoms)
+        own = atoms[:, first] & atoms[:, second]
+        spans = np.array([np.sort(links[row])[:2].sum() for row in own])
+        is_triple = atoms.sum(axis=1) == 3
+        widest = np.sort(spans[is_triple])[:_MAX_TRIPLES].max(initial=-np.inf)
+        kept = ~is_triple | (spans <= widest + 1e-9)
+        self._atoms, self._own, self._spans = atoms[kept], own[kept], spans[kept]
+        self._kind = is_triple[kept].astype(int)
+
+        n_pairs, n_kinds = self._pair_class.max() + 1, self._atom_class.max() + 1
+        self._edges = np.cumsum([2, 2, 2, n_pairs, n_pairs, n_kinds])
+        sizes = np.array([-10, -11.5]) + 2 * np.log(HARTREE)
+        local = np.repeat([0.0, -1.0, 0.0], [n_pairs, n_pairs, n_kinds])
+        noise = np.log([1e-6 * HARTREE, 1e-5 * HARTREE / BOHR])
+        self.centre = np.concatenate([[2, 2], sizes, [-4, -4], local, noise])
+        self.widths = np.concatenate([np.full(6, 3.0), np.ones(len(local)), [3.0, 3.0]])
+
+    def kernel(self, parameters: FloatArray) -> Kernel:
+        ln_big_a, b, s, ln_a, ln_c, m, _ = np.split(parameters, self._edges)
+        kind, pairs = self._kind, self._pair_class
+        precisions = np.exp(ln_c[pairs]) + self._own * np.exp(ln_big_a[kind, None] + ln_a[pairs])
+        weights = np.exp(b[kind] + self._atoms @ m[self._atom_class] + s[kind] * self._spans)
+        return Kernel("logarithm", "gaussian", weights, precisions, self._moves)
+
+    def prior(self) -> Covariance:
+        """The uncertainty before any label, by which the first are chosen."""
+        return Prior(self.kernel(self.centre), self.noise(self.centre))
+
+    def fit(
+        self,
+        data: Dataset,
+        start: FloatArray | None = None,
+        tune: bool = True,
+        progress: Progress = silent,
+    ) -> tuple[GdmlModel, FloatArray]:
+        """Return the model, and the likeliest parameters, with which to `start` a later fit.
+
+        With `tune`, they are learnt from the first frames that make up 1200 labels.
+        """
+        data.require_energies()
+        rows = np.cumsum(1 + data.has_forces * max(1, 3 * self.group.n_atoms - 6))
+        if len(data) < 2 or rows[-1] > MAX_ROWS:
+            raise InputError(f"This kernel takes from two frames to {MAX_ROWS:,} labels.")
+        few = _labels(data[: max(30, int(np.searchsorted(rows, _LIKELIHOOD_ROWS, "right")))])
+        start = self.centre if start is None else start
+        parameters = (
+            maximise_likelihood(self, few, start, _EVALUATIONS, progress) if tune else start
+        )
+        labels, noise = _labels(data), self.noise(parameters)
+        expansion = Process(self.kernel(parameters), labels, noise).expansion()
+        training = Training.of(data, self.group, "pes-gdml", {"kernel": "pair-triple"})
+        return GdmlModel(training, expansion, (labels, noise)), parameters
+
+
+def _labels(data: Dataset) -> Labels:
+    return Labels.of("logarithm", data, data.has_forces, np.ones(len(data)))

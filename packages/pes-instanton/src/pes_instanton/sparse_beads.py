@@ -1,0 +1,36 @@
+"""Energies and gradients at every bead from calls to a costly surface at a few of them."""
+
+import numpy as np
+
+from pes_data import FloatArray, IntArray
+from pes_instanton.space import Space
+
+NODES = 41
+
+
+def between_nodes(
+    space: Space, beads: FloatArray, nodes: IntArray, hessians: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Interpolate along the chord between two nodes (Hermite), and expand to second order off it.
+
+    `nodes` are ascending and include both ends; `hessians` (n_beads, f, f) may be approximate.
+    """
+    energies, gradients = space.energies_and_gradients(beads[nodes])
+    link = np.minimum(np.searchsorted(nodes, np.arange(len(beads)), "right") - 1, len(nodes) - 2)
+    chords = np.diff(beads[nodes], axis=0)
+    bends = [(hessians[ends] @ chords[..., None])[link, :, 0] for ends in (nodes[:-1], nodes[1:])]
+    chord, offset = chords[link], beads - beads[nodes[link]]
+    t = np.clip(np.vecdot(offset, chord) / (np.vecdot(chord, chord) + 1e-300), 0, 1)[:, None]
+    aside = offset - t * chord
+
+    def cubic(a: FloatArray, b: FloatArray, da: FloatArray, db: FloatArray) -> FloatArray:
+        return a + t * (b - a) + t * (1 - t) * ((1 - t) * (da - b + a) - t * (db - b + a))
+
+    ends = gradients[link], gradients[link + 1]
+    gradient = cubic(*ends, *bends)
+    slopes = (np.vecdot(end, chord)[:, None] for end in ends)
+    energy = cubic(energies[link, None], energies[link + 1, None], *slopes)[:, 0]
+    quartic = np.vecdot(bends[0] + bends[1] - 2 * (ends[1] - ends[0]), chord) / 4
+    response = (hessians @ aside[..., None])[..., 0]
+    energy += (t * (1 - t))[:, 0] ** 2 * quartic + np.vecdot(gradient + response / 2, aside)
+    return energy, gradient + response

@@ -1,0 +1,45 @@
+"""What electronic-structure methods share: one costly calculation for each geometry."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from pes_core import EvaluationError, Surface
+from pes_data import FloatArray, InputError
+
+Labels = tuple[float, FloatArray | None, FloatArray | None]
+
+
+def require_dielectric(epsilon: float | None) -> None:
+    if epsilon is not None and not 1 < epsilon < np.inf:
+        raise InputError(f"The dielectric constant must be above 1, not {epsilon}.")
+
+
+class SinglePoints(Surface):
+    is_costly = True
+
+    @abstractmethod
+    def _single_point(self, positions: FloatArray, with_forces: bool) -> Labels:
+        """Return the energy, the forces if asked, and the dipole if it has one."""
+
+    def _checked(self, positions: FloatArray, with_forces: bool) -> Labels:
+        if not np.isfinite(positions).all():
+            raise EvaluationError("The coordinates are not finite.")
+        return self._single_point(positions, with_forces)
+
+    def labels(self, positions: FloatArray) -> Labels:
+        return self._checked(positions, self.has_forces)
+
+    def _energy(self, batch: FloatArray) -> FloatArray:
+        return np.array([self._checked(positions, False)[0] for positions in batch])
+
+    def _energy_and_forces(self, batch: FloatArray) -> tuple[FloatArray, FloatArray]:
+        if not self.has_forces:
+            return super()._energy_and_forces(batch)
+        energies, forces, _ = zip(*map(self.labels, batch))
+        return np.array(energies), np.array(forces)
+
+    def _dipole(self, batch: FloatArray) -> FloatArray:
+        if not self.has_dipole:
+            return super()._dipole(batch)
+        return np.array([self._checked(positions, False)[2] for positions in batch])

@@ -1,0 +1,124 @@
+"""Workers on a Dask cluster (extra: `cluster`)."""
+
+import re
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from shutil import which
+from typing import Any
+
+from pes_core.loading import not_installed
+from pes_data import InputError
+from pes_sample.workers import Workers, local_workers
+
+_QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster"}
+_COUNTS = {"jobs": 1, "cores": 1, "processes": 0}
+_TEXTS = ("memory", "walltime", "queue", "account", "interface")
+_MAX_COUNT = 10_000
+_PLAIN = r"[A-Za-z0-9][A-Za-z0-9_.:@+-]*"  # nothing that a shell or a batch system would act on
+
+
+@contextmanager
+def workers_for(scheduler: str | None) -> Iterator[Workers]:
+    """Yield local processes for None. Otherwise `scheduler` is the address of a Dask scheduler,
+    its scheduler file, or `slurm` or `pbs` with options after commas."""
+    with ExitStack() as stack:
+        if scheduler is None:
+            yield stack.enter_context(local_workers())
+            return
+        if not (find_spec("distributed") and find_spec("dask_jobqueue")):
+            raise InputError(not_installed("--scheduler", "pes-sample[cluster]"))
+        from distributed import Client
+
+        target: dict[str, Any]
+        if scheduler.partition(",")[0].strip().lower() in _QUEUES:
+            target = {"address": stack.enter_context(_queued(scheduler))}
+        elif Path(scheduler).is_file():
+            target = {"scheduler_file": scheduler}
+        elif re.fullmatch(r"((tcp|tls)://)?[\w.\[\]:-]+:\d+", scheduler):
+            target = {"address": scheduler}
+        else:
+            raise InputError(
+                f"The scheduler {scheduler!r} is not an address (tcp://HOST:PORT), a scheduler "
+                "file, slurm or pbs."
+            )
+        yield _DaskWorkers(stack.enter_context(Client(**target, set_as_default=False)))
+
+
+def queue_options(scheduler: str) -> tuple[str, int, dict[str, Any]]:
+    """Return dask-jobqueue's class name, the number of jobs and its keyword arguments."""
+    name, *parts = (part.strip() for part in scheduler.split(","))
+    options: dict[str, Any] = dict(_COUNTS)
+    for part in parts:
+        key, _, value = (side.strip() for side in part.partition("="))
+        key = key.lower()
+        if key in _COUNTS and re.fullmatch("[0-9]{1,5}", value) and 0 < int(value) <= _MAX_COUNT:
+            options[key] = int(value)
+        elif key in _TEXTS and re.fullmatch(_PLAIN, value):
+            options[key] = value
+        else:
+            raise InputError(
+                f"{part!r} is not an option of {name}. It takes {', '.join(_COUNTS)} (1 to "
+                f"{_MAX_COUNT:,}) and {', '.join(_TEXTS)} (letters, digits and _.:@+-)."
+            )
+    cores, jobs = options["cores"], options.pop("jobs")
+    options["processes"] = min(options["processes"] or cores, cores)
+    options.setdefault("memory", f"{4 * cores}GB")
+    threads = cores // options["processes"]
+    return (
+        _QUEUES[name.lower()],
+        jobs,
+        options
+        | {
+            "python": shlex.quote(sys.executable),
+            "job_script_prologue": [
+                f"export {v}_NUM_THREADS={threads}" for v in ("OMP", "OPENBLAS")
+            ],
+            # A worker's threads belong to one label; Dask would otherwise start a label on each.
+            "worker_extra_args": ["--nthreads", "1"],
+            "security": True,  # without TLS, anyone on the network could run code as the user
+            "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        },
+    )
+
+
+@contextmanager
+def _queued(scheduler: str) -> Iterator[Any]:
+    import dask_jobqueue
+
+    name, jobs, options = queue_options(scheduler)
+    kind = getattr(dask_jobqueue, name)
+    if which(kind.job_cls.submit_command) is None:
+        raise InputError(f"This machine has no {kind.job_cls.submit_command} to submit jobs with.")
+    try:
+        cluster = kind(**options)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"The cluster could not be set up: {error}") from error
+    with cluster:
+        # Adaptive, so that jobs that reach their time limit are replaced and idle ones released.
+        cluster.adapt(minimum_jobs=1, maximum_jobs=jobs, wait_count=120)
+        yield cluster
+
+
+class _DaskWorkers(Workers):
+    def __init__(self, client: Any) -> None:
+        from distributed import KilledWorker
+
+        self.deaths = (KilledWorker,)
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self._capacity, self._asked = 1, -float("inf")
+
+    def capacity(self) -> int:
+        """Twice the workers, so that a cluster that grows with its queue has a reason to."""
+        if time.monotonic() - self._asked > 2:
+            self._capacity = max(8, 2 * sum(self._client.nthreads().values()))
+            self._asked = time.monotonic()
+        return self._capacity
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return self._executor.submit(fn, *args, **kwargs)

@@ -1,0 +1,49 @@
+"""Labels that were computed elsewhere: returned results, or a pool to pick from."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pes_core import PermutationGroup
+from pes_core.binding import likely_orders, match_elements
+from pes_data import Dataset, FloatArray, InputError, IntArray, Molecule
+from pes_data.geometry import pair_distances
+
+SAME_DISTANCE = 1e-3  # Å; programs turn molecules and round coordinates
+
+
+def find_among(wanted: FloatArray, available: FloatArray) -> IntArray:
+    """For each wanted geometry return the index of the same one in any orientation, or −1."""
+    if not len(available):
+        return np.full(len(wanted), -1)
+    gaps, indices = KDTree(pair_distances(available)).query(pair_distances(wanted), p=np.inf)
+    return np.where(gaps <= SAME_DISTANCE, indices, -1)
+
+
+def in_order_of(data: Dataset, molecule: Molecule, reference: FloatArray) -> Dataset:
+    """Return labelled frames as `molecule`, with their atoms in the order that lays their lowest
+    frame nearest to the geometry `reference`."""
+    data.require_energies()
+    if (given := data.molecule).formula != molecule.formula:
+        raise InputError(f"These frames are of {given.formula}, not {molecule.formula}.")
+    lowest, order = data[int(np.argmin(data.energies))].positions, match_elements(molecule, given)
+    like = PermutationGroup.of_like(molecule.numbers)
+    orders = order[likely_orders(molecule, lowest[order], reference, like)]
+    misses = np.linalg.norm(
+        1 / pair_distances(lowest[orders]) - 1 / pair_distances(reference), axis=1
+    )
+    order = orders[np.argmin(misses)]
+    return Dataset(
+        (molecule,),
+        data.molecule_index,
+        data.positions[:, order].reshape(-1, 3),
+        data.energies,
+        data.forces[:, order].reshape(-1, 3),
+        data.dipoles,
+        level=data.level,
+    )
+
+
+def nearest_to(candidates: FloatArray, path: FloatArray, count: int) -> IntArray:
+    """Return the indices of the `count` geometries nearest to any of those in `path`."""
+    gaps = KDTree(np.log(pair_distances(path))).query(np.log(pair_distances(candidates)))[0]
+    return np.sort(np.argsort(gaps, kind="stable")[:count])
