@@ -6,7 +6,12 @@ from pes_core import ConvergenceError, OutsideDataError, Surface, load
 from pes_core.modes import modes_from_hessian
 from pes_data import InputError, Molecule, read_geometry
 from pes_data.units import BOLTZMANN, HARTREE, WAVENUMBER
-from pes_instanton import NoEquivalentWellError, kink_from_path, tunnelling_splitting
+from pes_instanton import (
+    NoEquivalentWellError,
+    kink_from_path,
+    splitting_sensitivity,
+    tunnelling_splitting,
+)
 from pes_reference.wells import ENERGY_UNIT, LENGTH_UNIT
 
 H = Molecule([1])
@@ -153,3 +158,49 @@ def test_the_stored_malonaldehyde_path(shared_data):
         kink = kink_from_path(modes, path["positions"], energies, path["hessians"], 50)
     found = [kink.action, kink.phi * HARTREE, kink.splitting / WAVENUMBER]
     assert found == pytest.approx([5.81018, 67.288, 18.800], rel=5e-4)
+
+
+class Plus(Surface):
+    def __init__(self, surface, size):
+        super().__init__(surface.molecule)
+        self.is_free, self.point_operations = surface.is_free, surface.point_operations
+        self.surface, self.size = surface, size
+
+    def _energy_and_forces(self, batch):
+        (e, f), (u, g) = self.surface.energy_and_forces(batch), self.bump(batch)
+        return e + self.size * u, f + self.size * g
+
+    def bump(self, batch):
+        if self.is_free:
+            return well(
+                "morse,steepness=1.2,length=1.3,depth=0.3", self.molecule
+            ).energy_and_forces(batch)
+        squares = np.sum(batch**2, axis=(1, 2))
+        return 0.02 * np.cos(2 * squares), 0.08 * np.sin(2 * squares)[:, None, None] * batch
+
+
+@pytest.mark.parametrize("name", ["double-well,coupling=even", "triple-well,height=1.8", "xtb"])
+def test_the_sensitivity_matches_finite_differences(name, examples):
+    ammonia = read_geometry(examples / "ammonia.xyz")
+    surface, start = (
+        (well(name, ammonia.molecule), ammonia.positions) if name == "xtb" else (well(name), RIGHT)
+    )
+    found = tunnelling_splitting(surface, start, rough=True)
+    sensitivity = splitting_sensitivity(surface, found, nodes=21)
+    change = sensitivity(Plus(surface, 1.0)) - sensitivity(surface)
+    ahead, behind = (
+        tunnelling_splitting(Plus(surface, size), start, like=found, rough=True).splitting
+        for size in (0.03, -0.03)
+    )
+    assert abs(change) > 0.1
+    assert change == pytest.approx(np.log(ahead / behind) / 0.06, rel=0.015)
+
+
+def test_the_economies_on_a_costly_surface_change_nothing(examples):
+    ammonia = read_geometry(examples / "ammonia.xyz")
+    costly = well("xtb", ammonia.molecule)
+    few, every = (
+        tunnelling_splitting(surface, ammonia.positions, rough=True)
+        for surface in (costly, Plus(costly, 0))
+    )
+    assert few.splitting == pytest.approx(every.splitting, rel=3e-3)

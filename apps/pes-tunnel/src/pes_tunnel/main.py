@@ -35,7 +35,7 @@ def tunnel(
     ] = None,
     budget: Annotated[int, Option(min=4, max=2000, help="High-level points, at most.")] = 100,
     target: Annotated[
-        float, Option(min=0, max=100, help="Stop at this error bar, in per cent.")
+        float, Option(min=0, max=100, help="Stop when the fit's error is this, in per cent.")
     ] = 1.0,
     select: Annotated[Criterion, Option(help="How points are chosen.")] = Criterion.splitting,
     results: Annotated[

@@ -25,6 +25,9 @@ from pes_tunnel.correction import KernelCorrection
 CANDIDATES = 800
 _ROUND_ENDS = (8, 16, 25, 36, 50, 75, 100)
 _FEWEST = 16  # below this, the error bar is itself too uncertain to stop on
+# The kernel is tuned on the very points that were chosen to shrink its variance. Against known
+# splittings, errors were this much larger than the posterior said.
+_OPTIMISM = 1.3
 _WIDE = (1.0, 3.0)  # zero-point widths, within which a path may move in one round
 
 
@@ -94,7 +97,7 @@ class Rounds:
             failure, entry["failure"] = caught, type(caught).__name__
             note(f"{self._labelled} points: no instanton yet. {caught}")
         else:
-            error = covariance.variance(self._sensitivity) ** 0.5
+            error = _OPTIMISM * covariance.variance(self._sensitivity) ** 0.5
             self._latest = Estimate(surface, rough, error)
             entry |= {"rough_cm1": rough.splitting / WAVENUMBER, "relative_error": error}
             note(f"{self._labelled} points: about {entry['rough_cm1']:.3g} cm⁻¹ ± {error:.1%}")

@@ -1,5 +1,6 @@
 """The study's result as JSON keys, a table and a report."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pes_tunnel.study import Study
 
 def keys(study: Study, target: float) -> dict[str, Any]:
     result = instanton.keys(study.found)
+    fit_error = result["splitting_cm1"] * study.last.error
     # Rounds use a coarse path; the last one says by how much that is off.
     factor = study.found.splitting / study.last.rough.splitting
     rounds = [
@@ -26,7 +28,8 @@ def keys(study: Study, target: float) -> dict[str, Any]:
         if "rough_cm1" in entry
     ]
     return result | {
-        "splitting_error_cm1": result["splitting_cm1"] * study.last.error,
+        "splitting_error_cm1": math.hypot(fit_error, result["convergence_error_cm1"]),
+        "fit_error_cm1": fit_error,
         "error_meaning": instanton.ERROR_MEANING,
         "barrier_error_kcal_mol": study.barrier_error and study.barrier_error / KCAL_PER_MOL,
         "high_level_points": len(study.data),
@@ -42,10 +45,13 @@ def keys(study: Study, target: float) -> dict[str, Any]:
 
 
 def table(result: dict[str, Any]) -> Rows:
-    share = 100 * result["splitting_error_cm1"] / result["splitting_cm1"]
+    share = 100 * result["fit_error_cm1"] / result["splitting_cm1"]
     verdict = "met" if result["target_met"] else "not met; a larger --budget goes on from here"
     rows = [
-        ("target", f"{result['target_percent']:g} % asked, {share:.1f} % reached: {verdict}"),
+        (
+            "target",
+            f"{result['target_percent']:g} % asked of the fit, {share:.1f} % reached: {verdict}",
+        ),
         (
             "high level",
             "{high_level}: {high_level_points} points, {failed_points} failed".format(**result),

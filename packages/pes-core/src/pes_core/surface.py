@@ -93,10 +93,32 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
 
     def _hessian(self, batch: FloatArray) -> FloatArray:
         size = 3 * self.molecule.n_atoms
+        if self.is_costly and self.is_free and size > 6:
+            return np.array([self._hessian_by_invariance(positions) for positions in batch])
         slopes = central_differences(
             lambda shifted: self._energy_and_forces(shifted)[1], batch, self.hessian_step
         ).reshape(len(batch), size, size)
         return -(slopes + slopes.transpose(0, 2, 1)) / 2
+
+    def _hessian_by_invariance(self, positions: FloatArray) -> FloatArray:
+        """Spare the differences along rigid motions: they keep the forces, or turn them."""
+        arms, axes = positions - positions.mean(axis=0), np.eye(3)[:, None]
+        rigid = np.concatenate([axes + 0 * arms, np.cross(axes, arms)]).reshape(6, -1)
+        mixing, sizes, directions = np.linalg.svd(rigid)
+        count = np.count_nonzero(sizes > 0.05 * sizes[0])  # nearly linear molecules have five
+        shifts = self.hessian_step * directions[count:].reshape(-1, *positions.shape)
+        ahead, behind = np.split(
+            self._energy_and_forces(positions + np.vstack([shifts, -shifts]))[1], 2
+        )
+        turned = np.cross(axes, np.median(ahead + behind, axis=0) / 2).reshape(3, -1)
+        slopes = np.vstack(
+            [
+                (mixing[3:, :count] / sizes[:count]).T @ turned,
+                (ahead - behind).reshape(len(shifts), -1) / (2 * self.hessian_step),
+            ]
+        )
+        hessian = -directions.T @ slopes
+        return (hessian + hessian.T) / 2
 
     def _dipole(self, batch: FloatArray) -> FloatArray:
         raise InputError("This surface has no dipoles.")

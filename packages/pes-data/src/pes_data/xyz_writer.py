@@ -47,7 +47,8 @@ def _comment(frame: Frame, level: str | None) -> str:
         "multiplicity": frame.molecule.multiplicity,
         "level": level,
         **frame.columns,
-        "energy_unit": "eV",
+        # Geometries that go out to be labelled may come back in any unit.
+        "energy_unit": None if frame.energy is None and frame.forces is None else "eV",
         "length_unit": "angstrom",
         "pbc": "F F F",
     }

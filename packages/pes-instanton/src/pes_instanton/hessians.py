@@ -6,6 +6,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from pes_data import FloatArray, IntArray
+from pes_instanton.mirror import mirrored
 from pes_instanton.space import Space, arc_shares
 
 _BEADS_AT_ONCE = 256
@@ -36,9 +37,19 @@ class HessianSpline:
         shares = arc_shares(beads)
         nodes = node_beads(shares, count)
         found = dict(zip(known.shares, known.hessians)) if known else {}
-        new = [node for node in nodes if shares[node] not in found]
-        found |= dict(zip(shares[new], space.hessians(beads[new]) if new else ()))
-        return cls(shares[nodes], np.array([found[share] for share in shares[nodes]]))
+
+        def at(wanted: IntArray) -> FloatArray:
+            new = [node for node in wanted if shares[node] not in found]
+            found.update(zip(shares[new], space.hessians(beads[new]) if new else ()))
+            return np.array([found[share] for share in shares[wanted]])
+
+        if space.surface.is_costly and space.surface.is_free and len(nodes) > 4:
+            half = nodes[: np.argmin(np.abs(shares[nodes] - 0.5)) + 1]
+            if images := mirrored(space, beads, half[:-1], at(half)[:-1]):
+                places = np.concatenate([shares[half], images[0][::-1]])
+                if np.all(np.diff(places) > 0):
+                    return cls(places, np.concatenate([at(half), images[1][::-1]]))
+        return cls(shares[nodes], at(nodes))
 
     def thinned(self) -> "HessianSpline":
         """Drop every other node; the change in a result bounds the error of interpolation."""

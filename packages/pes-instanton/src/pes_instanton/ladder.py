@@ -46,7 +46,7 @@ class Ladder:
     def __init__(self, space: Space, progress: Progress, rough: bool = False) -> None:
         self._space, self._progress, self._rough = space, progress, rough
         self._spline: HessianSpline | None = None
-        self._nodes, self._solved = 17, 0
+        self._nodes, self._solved = 25 if rough else 17, 0
         self._most = min(MAX_BEADS, MAX_NUMBERS // len(space.scale) ** 2)
 
     def check_beads(self, beads: int | None) -> None:
@@ -177,7 +177,7 @@ class Ladder:
         """Double the Hessians until half as many give nearly the same Φ."""
         space = self._space
         # A cubic spline's error is about a sixteenth of that change.
-        tolerance = 0.1 if self._rough else 1e-3 if space.surface.has_analytic_hessian else 0.03
+        tolerance = 1e-3 if space.surface.has_analytic_hessian else 0.03
 
         def phi_from(spline: HessianSpline) -> float:
             hessians = spline.at(space, chain.beads, chain.gradients)
@@ -193,6 +193,8 @@ class Ladder:
                 if is_last or nodes > max(33, self._nodes):
                     raise
             else:
+                if self._rough:
+                    return phi
                 with contextlib.suppress(PinnedKinkError):
                     previous = previous or phi_from(spline.thinned())
                 change = abs(math.log(phi / previous)) if previous else math.inf

@@ -1,10 +1,13 @@
 """Coordinates in which ħ = 1 and all masses are 1. Energies stay in eV; times are in 1/eV."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pes_core import StationaryPoint, Surface
 from pes_core.modes import QUANTUM
 from pes_data import FloatArray, Molecule
+from pes_instanton.operations import Operation
 
 
 def mass_scale(molecule: Molecule) -> FloatArray:
@@ -15,8 +18,11 @@ def mass_scale(molecule: Molecule) -> FloatArray:
 class Space:
     """A surface in those coordinates, measured from its minimum. Beads are rows (n_beads, 3n)."""
 
-    def __init__(self, surface: Surface, minimum: StationaryPoint) -> None:
-        self.surface, self.minimum = surface, minimum
+    def __init__(
+        self, surface: Surface, minimum: StationaryPoint, exchanges: Sequence[Operation] = ()
+    ) -> None:
+        """`exchanges` are the symmetry operations that take the minimum to the other well."""
+        self.surface, self.minimum, self.exchanges = surface, minimum, exchanges
         self.scale = mass_scale(surface.molecule)
 
     def beads(self, positions: FloatArray) -> FloatArray:

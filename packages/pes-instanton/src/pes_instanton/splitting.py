@@ -106,7 +106,8 @@ def tunnelling_splitting(
         raise InputError("Several wells must all be images of the first under its symmetry.")
     found: list[Rearrangement] = []
     for number, end in enumerate(ends):
-        ladder = Ladder(space, progress, rough)
+        exchanges = [k.then(end.operation) for k in finder.keeping] if end.operation else []
+        ladder = Ladder(Space(surface, minimum, exchanges), progress, rough)
         ladder.check_beads(beads)
         try:
             if like is None or temperature is not None:

@@ -5,21 +5,23 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from shutil import which
 from typing import Any
+from uuid import uuid4
 
 from pes_core.loading import not_installed
-from pes_data import InputError
+from pes_data import InputError, PesError
 from pes_sample.workers import Workers, local_workers
 
 _QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster"}
 _COUNTS = {"jobs": 1, "cores": 1, "processes": 0}
 _TEXTS = ("memory", "walltime", "queue", "account", "interface")
-_MAX_COUNT = 10_000
+_MAX_COUNT, _FETCH_SECONDS = 10_000, 30
 _PLAIN = r"[A-Za-z0-9][A-Za-z0-9_.:@+-]*"  # nothing that a shell or a batch system would act on
 
 
@@ -81,6 +83,7 @@ def queue_options(scheduler: str) -> tuple[str, int, dict[str, Any]]:
             ],
             # A worker's threads belong to one label; Dask would otherwise start a label on each.
             "worker_extra_args": ["--nthreads", "1"],
+            "shared_temp_directory": str(Path.cwd()),  # for the keys, which only the user may read
             "security": True,  # without TLS, anyone on the network could run code as the user
             "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         },
@@ -106,12 +109,10 @@ def _queued(scheduler: str) -> Iterator[Any]:
 
 
 class _DaskWorkers(Workers):
-    def __init__(self, client: Any) -> None:
-        from distributed import KilledWorker
+    """Dask's own executor fails if a worker dies between finishing a task and handing it over."""
 
-        self.deaths = (KilledWorker,)
-        self._client, self._executor = client, client.get_executor(pure=False)
-        self._capacity, self._asked = 1, -float("inf")
+    def __init__(self, client: Any) -> None:
+        self._client, self._capacity, self._asked = client, 1, -float("inf")
 
     def capacity(self) -> int:
         """Twice the workers, so that a cluster that grows with its queue has a reason to."""
@@ -121,4 +122,23 @@ class _DaskWorkers(Workers):
         return self._capacity
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return self._executor.submit(fn, *args, **kwargs)
+        from distributed import KilledWorker
+
+        remote = self._client.submit(partial(fn, *args, **kwargs), key=f"label-{uuid4()}")
+        local: Future[Any] = Future()
+
+        def deliver(_: Any) -> None:
+            if not local.set_running_or_notify_cancel():
+                return
+            try:
+                local.set_result(remote.result(timeout=_FETCH_SECONDS))
+            except (KilledWorker, TimeoutError) as error:
+                local.set_exception(BrokenExecutor(str(error)))
+            except CancelledError:
+                local.set_exception(PesError("The cluster went away. The same command resumes."))
+            except Exception as error:
+                local.set_exception(error)
+
+        remote.add_done_callback(deliver)
+        local.add_done_callback(lambda _: remote.release())
+        return local

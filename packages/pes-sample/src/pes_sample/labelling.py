@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -110,19 +110,22 @@ def _farm_out(
     report: Callable[[], None],
 ) -> None:
     running: dict[Future[tuple[list[Entry], float]], list[Frame]] = {}
-    deaths = executor.deaths if isinstance(executor, Workers) else ()
-    suspects: deque[Frame] = deque()  # each gets a second worker, to itself
+    deaths = BrokenExecutor if isinstance(executor, Workers) else ()
+    suspects: deque[Frame] = deque()  # each is tried again at the end, with nothing beside it
     tried_again: set[Frame] = set()
     group = 1
+
+    def submit(batch: list[Frame]) -> None:
+        needed = {frame.molecule: references[frame.molecule] for frame in batch}
+        running[executor.submit(_task, potential, needed, batch)] = batch
+
     try:
         while frames or suspects or running:
-            while (frames or suspects) and len(running) < 2 * capacity(executor):
+            while frames and len(running) < 2 * capacity(executor):
                 size = min(group, 1 + len(frames) // (2 * capacity(executor)), len(frames))
-                batch = (
-                    [suspects.popleft()] if suspects else [frames.popleft() for _ in range(size)]
-                )
-                needed = {frame.molecule: references[frame.molecule] for frame in batch}
-                running[executor.submit(_task, potential, needed, batch)] = batch
+                submit([frames.popleft() for _ in range(size)])
+            if not running:
+                submit([suspects.popleft()])
             for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
                 batch = running[future]
                 if not isinstance(future.exception(), deaths):

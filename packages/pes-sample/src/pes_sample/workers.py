@@ -19,9 +19,8 @@ from pes_core.threads import set_threads, thread_count
 
 
 class Workers(Executor):
-    """An executor that says how many tasks it can run, and how a worker's death shows."""
-
-    deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
+    """An executor that says how many tasks it can run. A task whose worker dies raises
+    `BrokenExecutor`, and the others go on."""
 
     def capacity(self) -> int:
         return thread_count()

@@ -1,5 +1,6 @@
 """pes instanton, pes path."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -78,7 +79,8 @@ def instanton(
         if model:
             covariance = model.covariance(surface.molecule, positions)
             variance = covariance.variance(splitting_sensitivity(surface, found))
-            result["splitting_error_cm1"] = result["splitting_cm1"] * variance**0.5
+            result["fit_error_cm1"] = error = result["splitting_cm1"] * variance**0.5
+            result["splitting_error_cm1"] = math.hypot(error, result["convergence_error_cm1"])
     show(result, as_json, view.table(result), view.rearrangements(result))
     if output:
         kink = found.rearrangements[0].kink

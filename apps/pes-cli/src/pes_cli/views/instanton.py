@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from pes_cli.report import Report
 
 ERROR_MEANING = (
-    "one standard deviation; it covers the fit, not instanton theory or the level of theory"
+    "one standard deviation; it covers the fit and convergence, "
+    "not instanton theory or the level of theory"
 )
 
 
