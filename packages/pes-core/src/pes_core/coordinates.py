@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pes_core.fragments import BOND, bond_lengths
 from pes_data import FloatArray, InputError, Molecule
-from pes_data.elements import covalent_radius
 from pes_data.geometry import atom_pairs, pair_distances
 
 _TERM = r"(?:[a-z]+\()?(\d{1,6}(?:,\d{1,6}){1,3})\)?"
-_BOND = 1.35  # times the sum of covalent radii
 
 
 @dataclass(frozen=True)
@@ -83,12 +82,11 @@ def _measure(positions: FloatArray, atoms: tuple[int, ...]) -> FloatArray:
 def bonds(molecule: Molecule, positions: FloatArray) -> list[tuple[int, int]]:
     """Return the covalent bonds at one geometry, and the shortest links that join its fragments."""
     first, second = atom_pairs(molecule.n_atoms)
-    radii = np.array([covalent_radius(number) for number in molecule.numbers])
-    stretch = pair_distances(positions) / (radii[first] + radii[second])
+    stretch = pair_distances(positions) / bond_lengths(molecule)[first, second]
     fragment, found = np.arange(molecule.n_atoms), []
     for pair in np.argsort(stretch):
         i, j = int(first[pair]), int(second[pair])
-        if stretch[pair] < _BOND or fragment[i] != fragment[j]:
+        if stretch[pair] < BOND or fragment[i] != fragment[j]:
             found.append((i, j))
             fragment[fragment == fragment[j]] = fragment[i]
     return sorted(found)

@@ -1,5 +1,6 @@
 """Where the data of a one-molecule fit end."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from pes_data.geometry import pair_distances
 if TYPE_CHECKING:
     from pes_data.container import Record
 
+APART = 6.0  # Å; fragments further apart than this do not interact
 _KIND, _FORMAT_VERSION = "domain", 1
 _MAX_LANDMARKS = 1000
 _MAX_CANDIDATES = 10_000
@@ -23,7 +25,8 @@ class Domain:
     """A region in the logarithms of the distances, sorted within each class of equivalent pairs.
 
     A geometry is inside if every one of those is within the training range (plus a margin), and
-    some landmark, a well-spread subset of the training frames, is within `radius`.
+    some landmark, a well-spread subset of the training frames, is within `radius`. Distances
+    count as at most `farthest`, which is finite for a model that separates exactly.
     """
 
     pair_classes: IntArray  # (n_pairs,)
@@ -31,15 +34,20 @@ class Domain:
     upper: FloatArray  # (n_pairs,)
     landmarks: FloatArray  # (n_landmarks, n_pairs)
     radius: float
+    farthest: float = math.inf
 
     @classmethod
-    def around(cls, positions: FloatArray, pair_classes: IntArray) -> "Domain":
+    def around(
+        cls, positions: FloatArray, pair_classes: IntArray, farthest: float = math.inf
+    ) -> "Domain":
         """Enclose training geometries (n_frames, n_atoms, 3)."""
         lower, upper = np.full(len(pair_classes), np.inf), np.full(len(pair_classes), -np.inf)
         landmarks = np.empty((0, len(pair_classes)))
         cover = 0.0
         for start in range(0, len(positions), _MAX_CANDIDATES):
-            shapes = invariant_shapes(positions[start : start + _MAX_CANDIDATES], pair_classes)
+            shapes = invariant_shapes(
+                positions[start : start + _MAX_CANDIDATES], pair_classes, farthest
+            )
             lower, upper = np.minimum(lower, shapes.min(0)), np.maximum(upper, shapes.max(0))
             landmarks, gap = _spread(np.vstack([landmarks, shapes]))
             cover = max(cover, gap)
@@ -48,13 +56,15 @@ class Domain:
         typical = np.quantile(np.sqrt(spacing.min(axis=1)), 0.95) if len(landmarks) > 1 else 0.0
         margin = _MARGIN * (upper - lower) + 1e-3
         radius = max(1.5 * float(typical), 2 * cover, 0.02)
-        return cls(pair_classes, lower - margin, upper + margin, landmarks, radius)
+        return cls(pair_classes, lower - margin, upper + margin, landmarks, radius, farthest)
 
     def remoteness(self, positions: FloatArray) -> FloatArray:
         """Return, for (n_frames, n_atoms, 3), a distance from the data that is above 1 outside."""
         result = np.empty(len(positions))
         for start in range(0, len(positions), _BLOCK):
-            shapes = invariant_shapes(positions[start : start + _BLOCK], self.pair_classes)
+            shapes = invariant_shapes(
+                positions[start : start + _BLOCK], self.pair_classes, self.farthest
+            )
             nearest = np.sqrt(squared_distances(shapes, self.landmarks).min(axis=1)) / self.radius
             excess = np.maximum(self.lower - shapes, shapes - self.upper).max(axis=1)
             result[start : start + _BLOCK] = np.where(excess > 0, 1 + excess + nearest, nearest)
@@ -67,21 +77,30 @@ class Domain:
         from pes_data.container import Record
 
         arrays = {n: getattr(self, n) for n in ("pair_classes", "lower", "upper", "landmarks")}
-        return Record(_KIND, _FORMAT_VERSION, {"radius": self.radius}, arrays)
+        meta = {"radius": self.radius} | (
+            {"farthest": self.farthest} if self.farthest < math.inf else {}
+        )
+        return Record(_KIND, _FORMAT_VERSION, meta, arrays)
 
     @classmethod
     def from_record(cls, record: "Record", n_atoms: int) -> "Domain":
         record.require(_KIND, _FORMAT_VERSION)
-        domain = cls(radius=float(record.meta["radius"]), **record.arrays)
+        domain = cls(
+            radius=float(record.meta["radius"]),
+            farthest=float(record.meta.get("farthest", math.inf)),
+            **record.arrays,
+        )
         rows = (domain.pair_classes, domain.lower, domain.upper, domain.landmarks[0])
         if any(row.shape != (n_atoms * (n_atoms - 1) // 2,) for row in rows):
             raise InputError("describes its training range for another molecule.")
         return domain
 
 
-def invariant_shapes(positions: FloatArray, pair_classes: IntArray) -> FloatArray:
+def invariant_shapes(
+    positions: FloatArray, pair_classes: IntArray, farthest: float = math.inf
+) -> FloatArray:
     """Return ln r for every pair, sorted within each class of equivalent pairs."""
-    logarithms = np.log(np.clip(pair_distances(positions), 1e-6, 1e6))
+    logarithms = np.log(np.clip(pair_distances(positions), 1e-6, min(farthest, 1e6)))
     for members in np.flatnonzero(np.bincount(pair_classes) > 1):
         columns = pair_classes == members
         logarithms[:, columns] = np.sort(logarithms[:, columns], axis=1)

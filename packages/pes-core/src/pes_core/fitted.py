@@ -1,6 +1,7 @@
 """What every model fitted to one molecule shares: atom order, symmetry, range and provenance."""
 
 import hashlib
+import math
 import os
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pes_core.binding import assign_atoms
-from pes_core.domain import Domain
+from pes_core.domain import APART, Domain
 from pes_core.metrics import Errors, total_energies
 from pes_core.potential import Potential
 from pes_core.surface import Surface
@@ -37,7 +38,12 @@ class Training:
 
     @classmethod
     def of(
-        cls, data: Dataset, group: PermutationGroup, package: str, settings: Mapping[str, Any]
+        cls,
+        data: Dataset,
+        group: PermutationGroup,
+        package: str,
+        settings: Mapping[str, Any],
+        separates: bool = False,
     ) -> "Training":
         provenance = {
             "level": data.level,
@@ -46,7 +52,9 @@ class Training:
             "settings": dict(settings),
             "versions": package_versions("pes-core", package),
         }
-        domain = Domain.around(data.positions, pair_classes(group))
+        domain = Domain.around(
+            data.positions, pair_classes(group), APART if separates else math.inf
+        )
         lowest = data.positions[np.argmin(total_energies(data))]
         return cls(data.molecule, group, domain, lowest, provenance)
 
@@ -119,6 +127,8 @@ class FittedPotential(Potential):
 
 class FittedSurface(Surface):
     """A surface that knows its model's symmetry and range in the user's atom order."""
+
+    is_thread_safe = True
 
     def __init__(self, molecule: Molecule, training: Training, order: IntArray) -> None:
         super().__init__(molecule, training.group.relabelled(order))

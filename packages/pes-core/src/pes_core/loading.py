@@ -20,7 +20,18 @@ FORMATS = "pes.formats"  # ending of another program's file -> function of its p
 
 _PROVIDERS = {
     **dict.fromkeys(
-        ["xtb", "pyscf", "harmonic", "morse", "double-well", "triple-well"], "pes-reference"
+        [
+            "xtb",
+            "pyscf",
+            "harmonic",
+            "morse",
+            "double-well",
+            "triple-well",
+            "leps",
+            "pes2002",
+            "pes2008",
+        ],
+        "pes-reference",
     ),
     **dict.fromkeys(["gdml", "npz"], "pes-gdml"),
     **dict.fromkeys(["delta", "committee"], "pes-delta"),
@@ -120,6 +131,13 @@ def _call(
     for option in options:
         key, equals, text = (part.strip() for part in option.partition("="))
         key = key.lower().replace("-", "_")
+        if (
+            equals
+            and key not in known
+            and any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        ):
+            keywords[key] = text
+            continue
         if not equals or key not in known:
             raise InputError(
                 f"{name} has no option {option!r}. Options are written KEY=VALUE; "

@@ -77,22 +77,10 @@ def minimum_energy_path(
     """
     require_positive(max_length=max_length)
     saddle = find_saddle(surface, start, progress=progress)
-    roots = np.repeat(np.sqrt(surface.molecule.masses), 3)
-    tangent, origin = saddle.modes.vectors[0].ravel(), saddle.positions.ravel() * roots
-
-    # The path's curvature at the saddle, from the change of the Hessian along it.
-    probes = (origin + np.outer([1, -1], _FIRST_STEP * tangent)) / roots
-    ahead, behind = surface.hessian(probes.reshape(2, -1, 3)) / np.outer(roots, roots)
-    change = (ahead - behind) @ tangent / (2 * _FIRST_STEP)
-    hessian = saddle.hessian / np.outer(roots, roots)
-    curvature = np.linalg.solve(
-        2 * (tangent @ hessian @ tangent) * np.eye(len(roots)) - hessian,
-        change - (tangent @ change) * tangent,
-    )
-    sides = []
-    for sign in (-1, 1):
-        first = origin + sign * _FIRST_STEP * tangent + _FIRST_STEP**2 / 2 * curvature
-        sides.append(_descend(surface, first, max_length, progress))
+    sides = [
+        _descend(surface, leaving_saddle(surface, saddle, step), max_length, progress)
+        for step in (-_FIRST_STEP, _FIRST_STEP)
+    ]
     (back_arc, back, back_ends), (arc, forth, forth_ends) = sides
     positions = np.array([*back[::-1], saddle.positions, *forth])
     return ReactionPath(
@@ -102,6 +90,22 @@ def minimum_energy_path(
         saddle,
         (back_ends, forth_ends),
     )
+
+
+def leaving_saddle(surface: Surface, saddle: StationaryPoint, step: float) -> FloatArray:
+    """Return the path's point at arc length `step`, to second order, mass-weighted and flat."""
+    roots = np.repeat(np.sqrt(surface.molecule.masses), 3)
+    tangent, origin = saddle.modes.vectors[0].ravel(), saddle.positions.ravel() * roots
+    # The path's curvature at the saddle, from the change of the Hessian along it.
+    probes = (origin + np.outer([1, -1], _FIRST_STEP * tangent)) / roots
+    ahead, behind = surface.hessian(probes.reshape(2, -1, 3)) / np.outer(roots, roots)
+    change = (ahead - behind) @ tangent / (2 * _FIRST_STEP)
+    hessian = saddle.hessian / np.outer(roots, roots)
+    curvature = np.linalg.solve(
+        2 * (tangent @ hessian @ tangent) * np.eye(len(roots)) - hessian,
+        change - (tangent @ change) * tangent,
+    )
+    return origin + step * tangent + step**2 / 2 * curvature
 
 
 def _descend(

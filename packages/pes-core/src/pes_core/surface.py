@@ -26,6 +26,7 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
     has_forces = True  # if False, forces come from differences of energies
     has_dipole = False
     is_costly = False  # a millisecond or more a geometry, on one core
+    is_thread_safe = False  # several threads may call it at once, and gain by it
     has_analytic_hessian = False
     hessian_step = 1e-3  # Å, for differences of forces
 

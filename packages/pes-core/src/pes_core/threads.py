@@ -1,6 +1,7 @@
 """One pool of threads for compiled kernels that release the GIL."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,6 +13,7 @@ from typing import Any
 from pes_data.errors import require_positive
 
 _requested: int | None = None
+_local = threading.local()
 
 
 @cache
@@ -50,10 +52,10 @@ def _controller() -> Any:
 def split_among_threads(work: Callable[[int, int], object], n_items: int, grain: int) -> None:
     """Call `work(start, stop)` on ranges that cover `n_items` and begin at multiples of `grain`.
 
-    `work` must not itself call this function.
+    Calls from within `work` run in the thread that makes them.
     """
     n_grains = -(-n_items // grain)
-    if n_grains < 2 or thread_count() == 1:
+    if n_grains < 2 or thread_count() == 1 or getattr(_local, "is_working", False):
         work(0, n_items)
         return
     # Several parts a thread, taken as they come, so that one slow core does not hold up the rest.
@@ -67,7 +69,11 @@ def split_among_threads(work: Callable[[int, int], object], n_items: int, grain:
                 start, stop = parts.popleft()
             except IndexError:
                 return
-            work(start, stop)
+            _local.is_working = True
+            try:
+                work(start, stop)
+            finally:
+                _local.is_working = False
 
     pool = _pool(thread_count() - 1, os.getpid())
     others = [pool.submit(take_parts) for _ in range(min(thread_count(), n_parts) - 1)]

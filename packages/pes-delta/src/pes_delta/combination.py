@@ -19,6 +19,7 @@ class SumSurface(Surface):
         self.is_free = all(part.is_free for part in parts)
         self.has_forces = all(part.has_forces for part in parts)
         self.has_analytic_hessian = all(part.has_analytic_hessian for part in parts)
+        self.is_thread_safe = all(part.is_thread_safe for part in parts)
         self.is_costly = any(part.is_costly for part in parts)
 
     def _energy(self, batch: FloatArray) -> FloatArray:

@@ -7,22 +7,27 @@ from pes_core.threads import serial_blas
 from pes_data import FloatArray
 
 
+def lower_band(hessians: FloatArray, step: float, shift: float, mirror: int) -> FloatArray:
+    """Return J + shift in LAPACK's form. Beyond each end lies `mirror` (1, 0 or −1) times the end
+    bead."""
+    n_beads, size, _ = hessians.shape
+    band = np.zeros((n_beads, size, size + 1))
+    for offset in range(size):
+        band[:, : size - offset, offset] = np.diagonal(hessians, -offset, axis1=1, axis2=2)
+    band[:, :, 0] += 2 / step**2 + shift
+    band[[0, -1], :, 0] -= mirror / step**2
+    band[:-1, :, size] = -1 / step**2
+    return band.reshape(-1, size + 1).T
+
+
 class BandedFactor:
     """The Cholesky factor of J + shift. J has 2/δ² + Hessian on the diagonal and −1/δ² beside it;
     with `free_ends`, the end beads have 1/δ² instead. Costs time N f³ and memory N f²."""
 
     def __init__(self, hessians: FloatArray, step: float, shift: float, free_ends: bool) -> None:
-        n_beads, size, _ = hessians.shape
-        band = np.zeros((n_beads, size, size + 1))
-        for offset in range(size):
-            band[:, : size - offset, offset] = np.diagonal(hessians, -offset, axis1=1, axis2=2)
-        band[:, :, 0] += 2 / step**2 + shift
-        band[[0, -1], :, 0] -= free_ends / step**2
-        band[:-1, :, size] = -1 / step**2
+        band = lower_band(hessians, step, shift, int(free_ends))
         with serial_blas():  # the blocks are too small for threads to pay
-            self._factor, info = lapack.dpbtrf(
-                band.reshape(-1, size + 1).T, lower=1, overwrite_ab=1
-            )
+            self._factor, info = lapack.dpbtrf(band, lower=1, overwrite_ab=1)
         self.is_positive = info == 0
 
     def solve(self, values: FloatArray) -> FloatArray:

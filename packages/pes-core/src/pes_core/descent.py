@@ -1,0 +1,85 @@
+"""One side of a minimum-energy path as a smooth curve, accurate enough to be differentiated twice.
+
+Quadratic steps leave small zigzags, which swamp the curvature wherever the surface is flat. So
+after Page and McIver's first step, a stiff solver takes over.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.integrate import LSODA, OdeSolution
+
+from pes_core.errors import ConvergenceError
+from pes_core.paths import leaving_saddle
+from pes_core.stationary import StationaryPoint
+from pes_core.surface import Surface
+from pes_data import FloatArray
+
+_FIRST_STEP, _LONGEST = 1e-3, 25.0  # √u Å
+_SLOWING = 0.02  # eV / (√u Å); below this slope the curve's parameter is time, not length
+_FLAT = 2e-3  # of the steepest slope so far
+_MAX_STEPS = 6000
+
+
+@dataclass(frozen=True)
+class Descent:
+    solution: Any  # of the mass-weighted coordinates and the arc length
+    roots: FloatArray
+    is_cut_off: bool  # by the end of the surface's data
+
+    @property
+    def length(self) -> float:
+        return float(self.solution(self.solution.t_max)[-1])
+
+    @property
+    def end(self) -> FloatArray:
+        return self.at(np.array([self.length]))[1][0]
+
+    def at(self, arc: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return arc lengths (√u Å) very near these, and the geometries there."""
+        steps = self.solution.ts
+        times = np.interp(np.arange(4 * len(steps) - 3) / 4, np.arange(len(steps)), steps)
+        states = self.solution(np.interp(arc, self.solution(times)[-1], times)).T
+        return states[:, -1], (states[:, :-1] / self.roots).reshape(len(arc), -1, 3)
+
+
+def descend(surface: Surface, saddle: StationaryPoint, sign: int) -> Descent:
+    """Go down along ± the unstable mode until the surface is flat, at a minimum or far out."""
+    roots = np.repeat(np.sqrt(surface.molecule.masses), 3)
+    slopes = [0.0]
+
+    def gradient_at(state: FloatArray) -> FloatArray:
+        return -surface.energy_and_forces((state[:-1] / roots).reshape(-1, 3))[1].ravel() / roots
+
+    def flow(_: float, state: FloatArray) -> FloatArray:
+        gradient = gradient_at(state)
+        slopes[0] = float(np.linalg.norm(gradient))
+        return np.append(-gradient, slopes[0]) / np.hypot(slopes[0], _SLOWING)
+
+    def jacobian(_: float, state: FloatArray) -> FloatArray:
+        gradient = gradient_at(state)
+        hessian = surface.hessian((state[:-1] / roots).reshape(-1, 3)) / np.outer(roots, roots)
+        size = np.hypot(np.linalg.norm(gradient), _SLOWING)
+        return np.pad((np.outer(gradient, gradient @ hessian) / size**2 - hessian) / size, (0, 1))
+
+    start = np.append(leaving_saddle(surface, saddle, sign * _FIRST_STEP), _FIRST_STEP)
+    tolerance = 1e-7 if surface.is_costly else 1e-9
+    solver = LSODA(flow, 0.0, start, np.inf, 1e-4, rtol=1e-12, atol=tolerance, jac=jacobian)
+    times, steepest = [0.0], 0.0
+    pieces: list[Any] = []
+    for _ in range(_MAX_STEPS):
+        solver.step()
+        if solver.status == "failed" or not np.isfinite(solver.y).all():
+            break
+        if pieces and surface.outside((solver.y[:-1] / roots).reshape(-1, 3)):
+            return Descent(OdeSolution(times, pieces), roots, True)
+        times.append(solver.t)
+        pieces.append(solver.dense_output())
+        steepest = max(steepest, slopes[0])
+        if slopes[0] < _FLAT * steepest or solver.y[-1] > _LONGEST:
+            return Descent(OdeSolution(times, pieces), roots, False)
+    raise ConvergenceError(
+        f"The path does not reach its well: it stalls {solver.y[-1]:.2f} √u Å from the saddle. Is "
+        "the surface smooth?"
+    )

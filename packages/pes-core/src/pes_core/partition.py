@@ -1,0 +1,82 @@
+"""Logarithms of partition functions, for temperatures (n,) in K and without symmetry numbers.
+
+Rotors are classical and oscillators harmonic. Translation is for each cm³.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from pes_core.fragments import Side
+from pes_core.modes import QUANTUM, internal_basis
+from pes_core.paths import SAME_GEOMETRY
+from pes_data import FloatArray, InputError, Molecule
+from pes_data.geometry import best_rotation, centred
+from pes_data.units import BOLTZMANN, HBAR
+
+PLANCK = 2e-15 * np.pi * HBAR  # eV s
+MAX_TEMPERATURES = 1000
+
+
+def checked_temperatures(temperatures: Sequence[float] | FloatArray) -> FloatArray:
+    values = np.array(temperatures, dtype=float).ravel()
+    if not (0 < len(values) <= MAX_TEMPERATURES and np.all((values >= 10) & (values <= 1e5))):
+        raise InputError(f"Give 1 to {MAX_TEMPERATURES} temperatures from 10 to 100,000 K.")
+    return values
+
+
+def log_translation(mass: float, temperatures: FloatArray) -> FloatArray:
+    return 1.5 * np.log(1e16 * mass * BOLTZMANN * temperatures / (2 * np.pi * QUANTUM**2))
+
+
+def log_rotation(
+    masses: FloatArray, positions: FloatArray, temperatures: FloatArray, n_axes: int | None = None
+) -> FloatArray:
+    if n_axes is None:
+        n_axes = positions.size - 3 - internal_basis(positions, masses).shape[1]
+    arms = centred(positions, masses)
+    spread = arms.T * masses @ arms
+    moments = np.linalg.eigvalsh(np.trace(spread) * np.eye(3) - spread)[3 - n_axes :]
+    each = np.log(2 * np.outer(BOLTZMANN * temperatures, moments) / QUANTUM**2).sum(axis=1)
+    return (each + (n_axes == 3) * np.log(np.pi)) / 2
+
+
+def log_vibration(
+    quanta: FloatArray, temperatures: FloatArray, beads: int | None = None
+) -> FloatArray:
+    """From the bottom of the well; with `beads`, as a ring polymer of that many has it."""
+    halves = np.outer(1 / (2 * BOLTZMANN * temperatures), quanta)
+    if beads:
+        halves = beads * np.arcsinh(halves / beads)
+    return -np.sum(halves + np.log(-np.expm1(-2 * halves)), axis=1)
+
+
+def log_side(side: Side, temperatures: FloatArray, beads: int | None = None) -> FloatArray:
+    """Of all of a side's species, over that of their common translation, from `side.energy`."""
+    masses = [species.modes.molecule.masses for species in side.species]
+    total = -log_translation(sum(m.sum() for m in masses), temperatures)
+    for species, own in zip(side.species, masses):
+        total += log_translation(own.sum(), temperatures)
+        total += log_rotation(own, species.modes.positions, temperatures)
+        total += log_vibration(species.modes.quanta, temperatures, beads)
+    return total
+
+
+def symmetry_counts(molecule: Molecule, positions: FloatArray) -> np.ndarray:
+    """Count the permutations of identical nuclei that a rotation undoes, and those that a rotation
+    and a reflection undo. A planar molecule has each in both counts."""
+    masses, n_atoms = molecule.masses, molecule.n_atoms
+    distances = np.linalg.norm(positions[:, None] - positions, axis=-1)
+    alike = np.equal.outer(molecule.numbers, molecule.numbers) & np.isclose(masses[:, None], masses)
+    orders: list[list[int]] = [[]]
+    for atom in range(n_atoms):
+        orders = [
+            [*order, other]
+            for order, other in itertools.product(orders, np.flatnonzero(alike[atom]).tolist())
+            if np.all(np.abs(distances[other, order] - distances[atom, :atom]) < SAME_GEOMETRY)
+        ]
+    arms = centred(positions, masses)
+    images = np.array([sign * arms[orders] for sign in (1, -1)])
+    misses = np.linalg.norm(images @ best_rotation(images, arms, masses) - arms, axis=-1)
+    return np.sum(misses.max(axis=-1) < SAME_GEOMETRY, axis=1)

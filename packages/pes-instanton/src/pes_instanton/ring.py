@@ -1,0 +1,167 @@
+"""The thermal instanton: a ring polymer that is a saddle of the action.
+
+It folds on itself, so half of its beads describe it, and its fluctuations split into those that
+keep the fold (free ends) and those that open it. Both are banded.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import LinAlgError, eigvals_banded, solve_banded
+
+from pes_core import ConvergenceError
+from pes_data import FloatArray
+from pes_data.units import BOLTZMANN
+from pes_instanton.banded import lower_band
+from pes_instanton.hessians import HessianSpline
+from pes_instanton.relaxation import Chain
+from pes_instanton.space import Space
+
+_FIRST_BEADS, _NEWTON_STEPS, _LONGEST_MOVE = 16, 30, 0.1  # Å
+_COOLING = 1.12
+
+
+class _Lost(Exception):
+    """Newton's method did not find the ring near its guess."""
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Half of the ring, in a `Space` whose zero of energy is the saddle."""
+
+    beads: FloatArray
+    beta: float
+
+    @property
+    def step(self) -> float:
+        return self.beta / (2 * len(self.beads))
+
+    def resampled(self, count: int) -> "Ring":
+        whole = np.fft.rfft(np.vstack([self.beads, self.beads[::-1]]), axis=0)
+        # Beads lie half a step from the fold, so a finer ring is also shifted.
+        shift = np.exp(1j * np.pi * np.arange(len(whole)) * (1 / count - 1 / len(self.beads)) / 2)
+        finer = np.fft.irfft(whole * shift[:, None], 2 * count, axis=0) * count / len(self.beads)
+        return Ring(finer[:count], self.beta)
+
+
+def _hessians(space: Space, chain: Chain, nodes: int) -> FloatArray:
+    if space.surface.is_costly and len(chain.beads) > nodes:
+        return HessianSpline.along(space, chain.beads, nodes).at(
+            space, chain.beads, chain.gradients
+        )
+    return space.hessians(chain.beads)
+
+
+def _newton(space: Space, ring: Ring, held: FloatArray | None = None) -> Ring:
+    """Converge at fixed β; or, keeping the beads' projection on `held`, with β as an unknown."""
+    size, hessians = ring.beads.shape[1], None
+    for number in range(_NEWTON_STEPS):
+        chain = Chain(space.energies_and_gradients, ring.beads, ring.step)
+        if hessians is None or not space.surface.is_costly or number % 6 == 0:
+            hessians = _hessians(space, chain, 9)
+        # The small shift takes care of translation and rotation.
+        lower = lower_band(hessians, ring.step, 1e-4 * (2 * np.pi / ring.beta) ** 2, 1)
+        upper = [np.roll(lower[k], k) for k in range(size, 0, -1)]
+        sides = np.column_stack(
+            [chain.residual.ravel(), 2 * (chain.gradients - chain.residual).ravel()]
+        )
+        try:
+            move, per_log_beta = -solve_banded((size, size), np.vstack([*upper, lower]), sides).T
+        except (LinAlgError, ValueError) as error:
+            raise _Lost from error
+        cooling = 0.0 if held is None else -np.vdot(held, move) / np.vdot(held, per_log_beta)
+        move = (move + cooling * per_log_beta).reshape(ring.beads.shape)
+        longest = np.abs(move / space.scale).max()
+        damping = min(1, _LONGEST_MOVE / longest, 0.1 / (abs(cooling) + 1e-30))
+        ring = Ring(ring.beads + damping * move, ring.beta * math.exp(damping * cooling))
+        if longest < 1e-5:
+            return ring
+    raise _Lost
+
+
+def _extent(ring: Ring) -> float:
+    return float(np.linalg.norm(ring.beads[-1] - ring.beads[0]))
+
+
+def first_ring(space: Space) -> Ring:
+    """Grow the ring out of the saddle at fixed amplitude, since at fixed β it would fall back."""
+    saddle = space.minimum
+    mode, crossover = saddle.modes.vectors[0].ravel(), -2 * np.pi / saddle.modes.quanta[0]
+    shape = np.outer(np.cos(np.pi * (np.arange(_FIRST_BEADS) + 0.5) / _FIRST_BEADS), mode)
+    ring = Ring(np.tile(space.beads(saddle.positions[None]), (_FIRST_BEADS, 1)), crossover)
+    try:
+        return _newton(
+            space,
+            Ring(ring.beads + 0.02 / np.abs(mode / space.scale).max() * shape, crossover),
+            shape,
+        )
+    except _Lost as error:
+        raise ConvergenceError(
+            "No instanton grows out of this saddle. Is the surface smooth?"
+        ) from error
+
+
+def cooled(space: Space, ring: Ring, beta: float) -> Ring:
+    """Follow the family of rings to a larger β: by amplitude, and at last by β itself."""
+    previous, growth = None, 0.25
+    for _ in range(400):
+        shape = ring.beads - ring.beads.mean(axis=0)
+        ahead = shape if previous is None else ring.beads - previous.beads
+        size = (
+            min(1.0, 0.03 / np.abs(ahead / space.scale).max()) if previous is None else growth * 4
+        )
+        rise = 1.0 if previous is None else (ring.beta / previous.beta) ** size
+        try:
+            # Far below the crossover the amplitude saturates, and β is the better parameter.
+            held = shape if rise < 1.05 else None
+            guess = Ring(ring.beads + size * ahead, ring.beta * rise)
+            grown = _newton(space, guess, held)
+            if not 0.9 * _extent(ring) < _extent(grown) or grown.beta > _COOLING**2 * ring.beta:
+                raise _Lost
+            if grown.beta >= beta:
+                share = np.clip((beta - ring.beta) / (grown.beta - ring.beta), 0, 1)
+                return _newton(space, Ring(ring.beads + share * (grown.beads - ring.beads), beta))
+        except _Lost:
+            growth /= 2
+            if growth < 1e-3 or previous is None:
+                break
+            continue
+        growth = 0.25 if grown.beta > _COOLING**0.5 * ring.beta else 0.3
+        previous, ring = ring, grown
+    raise ConvergenceError(
+        f"The instanton could not be followed below {1 / (BOLTZMANN * ring.beta):.0f} K."
+    )
+
+
+def refined(space: Space, ring: Ring, count: int) -> Ring:
+    try:
+        finer = _newton(space, ring.resampled(count))
+    except _Lost as error:
+        raise ConvergenceError(f"The instanton was lost on going to {2 * count} beads.") from error
+    if _extent(finer) < 0.1 * _extent(ring):
+        raise ConvergenceError("The ring collapses: the temperature is too near the crossover.")
+    return finer
+
+
+def log_flux(space: Space, ring: Ring, n_rigid: int) -> tuple[float, float]:
+    """Return ln(k Q) in eV/ħ, from the saddle's energy and without translation and rotation, and
+    the action."""
+    step = ring.step
+    chain = Chain(space.energies_and_gradients, ring.beads, step)
+    hessians = _hessians(space, chain, 25)
+    closed, opening = (
+        eigvals_banded(lower_band(hessians, step, 0.0, ends), lower=True) for ends in (1, -1)
+    )
+    kept = [
+        values[np.argsort(np.abs(values))[n:]] for values, n in ((closed, n_rigid), (opening, 1))
+    ]
+    if np.count_nonzero(np.concatenate(kept) < 0) != 1:
+        raise ConvergenceError(
+            "The ring is not a first-order saddle of the action, so it gives no rate."
+        )
+    length = 2 * np.sum(np.diff(ring.beads, axis=0) ** 2)
+    fluctuations = sum(np.log(step**2 * np.abs(values)).sum() for values in kept) / 2
+    return math.log(
+        math.sqrt(length / (2 * math.pi * step)) / step
+    ) - 2 * chain.action - fluctuations, 2 * chain.action

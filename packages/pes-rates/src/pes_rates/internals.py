@@ -1,0 +1,153 @@
+"""Redundant internal coordinates for a whole path, and the curvilinear correction to Hessians.
+
+Off a stationary point, frequencies depend on the coordinates. In Cartesian ones a bend also
+stretches bonds that are under tension, which softens it falsely.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core.coordinates import bonds
+from pes_core.fragments import BOND, bond_lengths
+from pes_core.reaction import Reaction
+from pes_data import FloatArray
+from pes_data.units import BOHR
+
+_LINEAR = np.radians(160)  # an angle that ever opens this far is two linear bends throughout
+_FLAT = 0.25  # the volume spanned by three unit bonds, below which their centre is planar
+_OFF_AXIS = 0.2  # sine of the angle that a reference atom keeps from a linear bend's axis
+_STEP, _TINY = 1e-4, 1e-30
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.sum(a * b, axis=-1)  # without conjugation, for complex steps
+
+
+def _unit(a: np.ndarray) -> np.ndarray:
+    return a / np.sqrt(_dot(a, a))[..., None]
+
+
+def _bond(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    return np.sqrt(_dot(i - j, i - j)) / BOHR
+
+
+def _angle(i: np.ndarray, j: np.ndarray, k: np.ndarray) -> np.ndarray:
+    return np.arccos(_dot(_unit(i - j), _unit(k - j)))
+
+
+def _dihedral(i: np.ndarray, j: np.ndarray, k: np.ndarray, m: np.ndarray) -> np.ndarray:
+    """Measured from its value at the real part, which is all that derivatives need."""
+    first, second = np.cross(j - i, k - j), np.cross(k - j, m - k)
+    sine, cosine = _dot(np.cross(first, second), _unit(k - j)), _dot(first, second)
+    return np.arctan(
+        (sine * cosine.real - cosine * sine.real) / (cosine * cosine.real + sine * sine.real)
+    )
+
+
+def _across(i: np.ndarray, j: np.ndarray, k: np.ndarray, m: np.ndarray) -> np.ndarray:
+    return _dot(_unit(i - j) + _unit(k - j), _unit(np.cross(k - i, m - j)))
+
+
+def _towards(i: np.ndarray, j: np.ndarray, k: np.ndarray, m: np.ndarray) -> np.ndarray:
+    return _dot(_unit(i - j) + _unit(k - j), _unit(np.cross(k - i, np.cross(k - i, m - j))))
+
+
+@dataclass(frozen=True)
+class Internal:
+    measure: Callable[..., np.ndarray]
+    atoms: tuple[int, ...]
+
+    def slopes(self, own: FloatArray) -> FloatArray:
+        """Differentiate, for positions (..., its atoms, 3), by complex steps."""
+        size = 3 * len(self.atoms)
+        stepped = own[..., None, :, :] + 1j * _TINY * np.eye(size).reshape(size, -1, 3)
+        return self.measure(*np.moveaxis(stepped, -2, 0)).imag / _TINY
+
+
+def choose_internals(
+    reaction: Reaction, path: FloatArray, given: Sequence[Sequence[int]] = ()
+) -> list[Internal]:
+    """Turn the `given` bonds, angles and dihedrals, or else all that the bonds of reactants, saddle
+    and products make, into coordinates that stay smooth along the path."""
+    n_atoms = path.shape[1]
+
+    def is_linear(i: int, j: int, k: int) -> bool:
+        cosines = _dot(_unit(path[:, i] - path[:, j]), _unit(path[:, k] - path[:, j]))
+        return bool(cosines.min() < np.cos(_LINEAR))
+
+    chosen = []
+    for atoms in map(tuple, given or _from_bonds(reaction, path, is_linear)):
+        if len(atoms) != 3 or not is_linear(*atoms):
+            chosen.append(Internal({2: _bond, 3: _angle, 4: _dihedral}[len(atoms)], atoms))
+            continue
+        i, j, k = atoms
+        others = sorted(set(range(n_atoms)) - set(atoms))
+        axis, arms = _unit(path[:, k] - path[:, i]), _unit(path[:, others] - path[:, j, None])
+        sines = np.linalg.norm(np.cross(axis[:, None], arms), axis=-1)
+        bend = np.linalg.norm(
+            _unit(path[:, i] - path[:, j]) + _unit(path[:, k] - path[:, j]), axis=1
+        )
+        if bend.max() < 1e-4:
+            continue  # Exactly straight, it has no gradient and so corrects nothing.
+        if others and sines.min(axis=0).max() > _OFF_AXIS:
+            reference = others[int(np.argmax(sines.min(axis=0)))]
+            chosen += [Internal(measure, (*atoms, reference)) for measure in (_across, _towards)]
+        else:
+            chosen.append(Internal(_angle, atoms))
+    return chosen
+
+
+def _from_bonds(
+    reaction: Reaction, path: FloatArray, is_linear: Callable[[int, int, int], bool]
+) -> Iterator[tuple[int, ...]]:
+    molecule = reaction.surface.molecule
+    linked = np.zeros((molecule.n_atoms,) * 2, dtype=bool)
+    for x in (side.positions for side in reaction.sides):
+        linked |= np.linalg.norm(x[:, None] - x, axis=-1) < BOND * bond_lengths(molecule)
+    linked[tuple(np.transpose(bonds(molecule, reaction.saddle.positions)))] = True
+    linked = np.triu(linked, 1)
+    axes = [tuple(pair) for pair in np.argwhere(linked).tolist()]
+    yield from axes
+    neighbours = [np.flatnonzero(row).tolist() for row in linked | linked.T]
+    chains = axes.copy()  # straight runs of bonds, about which a torsion is one coordinate
+    for j, ends in enumerate(neighbours):
+        for i, k in itertools.combinations(ends, 2):
+            yield i, j, k
+            chains += [(i, j, k)] * is_linear(i, j, k)
+        if len(ends) == 3 and not any(
+            is_linear(i, j, k) for i, k in itertools.combinations(ends, 2)
+        ):
+            if np.abs(np.linalg.det(_unit(path[:, ends] - path[:, j, None]))).min() < _FLAT:
+                yield from ((ends[s], j, ends[s - 1], ends[s - 2]) for s in range(3))
+    for chain in chains:
+        j, k = chain[0], chain[-1]
+        for i, m in itertools.product(neighbours[j], neighbours[k]):
+            if (
+                i != m
+                and not {i, m} & set(chain)
+                and not (is_linear(i, j, k) or is_linear(j, k, m))
+            ):
+                yield i, j, k, m
+
+
+def curvilinear_terms(
+    internals: Sequence[Internal], positions: FloatArray, gradients: FloatArray
+) -> FloatArray:
+    """Return Σ (∂V/∂q) ∇²q, (n, k, 3N, 3N), for geometries (n, N, 3) and gradients (n, k, 3N)."""
+    size = positions[0].size
+    columns = [(3 * np.array(q.atoms)[:, None] + np.arange(3)).ravel() for q in internals]
+    wilson = np.zeros((len(positions), len(internals), size))
+    for row, (q, own) in enumerate(zip(internals, columns)):
+        wilson[:, row, own] = q.slopes(positions[:, q.atoms])
+    pulls = gradients @ np.linalg.pinv(wilson, 1e-5)
+    terms = np.zeros((*gradients.shape, size))
+    for row, (q, own) in enumerate(zip(internals, columns)):
+        shifts = _STEP * np.eye(len(own)).reshape(len(own), -1, 3)
+        ahead, behind = (q.slopes(positions[:, None, q.atoms] + s) for s in (shifts, -shifts))
+        terms[..., own[:, None], own] += (
+            pulls[..., row, None, None] * (ahead - behind)[:, None] / (2 * _STEP)
+        )
+    return (terms + terms.mT) / 2

@@ -1,0 +1,251 @@
+"""Large-curvature tunnelling (LCG4 of Fernandez-Ramos and Truhlar) along straight lines.
+
+A line joins the two turning points of one energy. Near each end it stays within the vibrations'
+turning points and the adiabatic curve applies; between, the true surface does.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import CubicSpline, PchipInterpolator
+
+from pes_core.fragments import bond_lengths
+from pes_core.reaction import Reaction
+from pes_data import FloatArray
+from pes_rates.profile import Profile
+from pes_rates.tunnelling import Barrier
+
+_LINES, _ON_A_LINE, _APPROACH, _MAX_STATES = 40, 41, 48, 12
+_MOST_OUTSIDE = 0.2
+
+
+@dataclass(frozen=True)
+class _Shore:
+    """One side of the path as seen from its own end: arc lengths grow towards the other."""
+
+    profile: Profile
+    curve: Barrier  # Va, plus any quanta of the product's new bond
+    amplitudes: FloatArray  # (n, modes): ω q² at the turning points
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Along a line, from one end: where the path's frame still describes it."""
+
+    z: FloatArray
+    adiabatic: FloatArray
+    alignment: FloatArray  # tangent · line
+    relaxed: FloatArray  # Σ (ω − ω² q²) / 2, plus any excitation
+    frequency: float  # of the vibration that starts the tunnelling
+
+
+class LargeCurvature:
+    def __init__(
+        self, reaction: Reaction, profile: Profile, lowest: float, extend: bool = True
+    ) -> None:
+        """Without `extend`, the adiabatic stretches are never shortened, which is LCG3."""
+        if reaction.sides[1].ground_state > reaction.sides[0].ground_state:
+            reaction, profile = reaction.reversed(), profile.reversed()  # P is the same both ways
+        self._reaction, self._profile, self._lowest, self._extend = (
+            reaction,
+            profile,
+            lowest,
+            extend,
+        )
+        self._points, self._tangents = (
+            CubicSpline(profile.arc, a) for a in (profile.points, profile.tangents)
+        )
+        self._reactants = _Shore(
+            profile,
+            Barrier.of(profile.arc, profile.adiabatic, lowest),
+            np.ones_like(profile.quanta),
+        )
+
+    def probabilities(self) -> tuple[FloatArray, int]:
+        """Return P at the barrier's quadrature energies, and how many product states it holds."""
+        barrier, back = self._reactants.curve, self._profile.reversed()
+        energies = barrier.quadrature()[0]
+        shares = self._new_bond_shares(back)
+        quantum = np.sqrt(np.sum(shares * back.real_quanta**2, axis=1))
+        total, at_top = np.zeros(len(energies)), 0.0
+        for state in itertools.count():
+            heights = back.adiabatic + state * quantum
+            threshold = max(self._lowest, heights[0]) if state else self._lowest
+            if (
+                threshold > barrier.top - 1e-3 * (barrier.top - self._lowest)
+                or state == _MAX_STATES
+            ):
+                break
+            widths = 1 + 2 * state * shares / shares.max(axis=1, keepdims=True)
+            products = _Shore(back, Barrier.of(back.arc, heights, threshold), widths)
+            nodes = Barrier(barrier.arc, barrier.heights, threshold).quadrature(_LINES)[0]
+            logs = np.log(self._primitive(products, nodes, state == 0) + 1e-300)
+            total += np.where(
+                energies > threshold,
+                np.exp(PchipInterpolator(nodes, logs)(np.maximum(energies, nodes[0]))),
+                0,
+            )
+            at_top += np.exp(
+                logs[-1]
+                + (logs[-1] - logs[-2]) * (barrier.top - nodes[-1]) / (nodes[-1] - nodes[-2])
+            )
+        return (1 + (1 / at_top - 1) * total / (2 * at_top)) * total / (1 + total), state
+
+    def outside_share(self, contributions: FloatArray) -> float:
+        """Return the largest share of a rate that lines outside the surface's data carry, given
+        each quadrature energy's (temperatures, energies). Refuse it if they decide the rate."""
+        curve, surface = self._reactants.curve, self._reaction.surface
+        arcs = [[curve.turning_point(e, side) for side in (-1, 1)] for e in curve.quadrature()[0]]
+        shares = np.linspace(0, 1, 7)[1:-1, None]
+        lines = np.hstack([1 - shares, shares]) @ self._points(arcs) / self._profile.scale
+        positions = lines.reshape(*lines.shape[:2], -1, 3)
+        by_line = contributions * surface.outside(positions).any(axis=1)
+        if (share := float(by_line.sum(axis=1).max())) > _MOST_OUTSIDE:
+            worst = np.argsort(-by_line.max(axis=0))[:20]
+            surface.require_inside(positions[worst], "The swath that tunnelling cuts across")
+        return share
+
+    def _new_bond_shares(self, profile: Profile) -> FloatArray:
+        """Return each mode's share (n, modes) in stretching the bond that the products gain."""
+        lengths = bond_lengths(self._reaction.surface.molecule)
+        before, after = (
+            np.exp(-2 * np.linalg.norm(s.positions[:, None] - s.positions, axis=-1) / lengths)
+            for s in self._reaction.sides
+        )
+        i, j = np.unravel_index(
+            np.argmax(after - before + 1e-9 * np.triu(lengths, 1)), lengths.shape
+        )
+        moves = (profile.modes / profile.scale).reshape(*profile.quanta.shape, -1, 3)
+        bond = profile.positions[:, i] - profile.positions[:, j]
+        shares = np.einsum("nmx,nx->nm", moves[:, :, i] - moves[:, :, j], bond) ** 2 + 1e-300
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    def _primitive(self, products: _Shore, energies: FloatArray, is_ground: bool) -> FloatArray:
+        shores = (self._reactants, products)
+        lines = [self._line(shores, energy) for energy in energies]
+        thetas = np.array([theta for theta, _ in lines])
+        cosines = np.array([[abs(s.alignment[0]) for s in ends] for _, ends in lines]).T
+        frequencies = np.array([[s.frequency for s in ends] for _, ends in lines]).T
+        logs = (
+            np.log(np.sqrt(np.maximum(1 - cosines**2, 1e-24)) * frequencies / (2 * np.pi) + 1e-300)
+            - thetas
+        )
+        amplitudes = sum(_approach(shore.curve, energies, log) for shore, log in zip(shores, logs))
+        return amplitudes**2 + is_ground * cosines.mean(axis=0) ** 2 * np.exp(-2 * thetas)
+
+    def _line(self, shores: tuple[_Shore, _Shore], energy: float) -> tuple[float, list[_Stretch]]:
+        """Return θ, and the stretches from both ends."""
+        arcs = np.array([shore.curve.turning_point(energy, -1) for shore in shores])
+        ends, tangents = self._points(arcs * [1, -1]), self._tangents(arcs * [1, -1])
+        length = float(np.linalg.norm(ends[1] - ends[0]))
+        along, z = (ends[1] - ends[0]) / length, np.linspace(0, length, _ON_A_LINE)
+        stretches = [
+            _stretch(
+                shores[k],
+                arcs[k],
+                -arcs[1 - k],
+                ends[k],
+                tangents[k] @ along,
+                (1 - 2 * k) * along,
+                length,
+            )
+            for k in (0, 1)
+        ]
+        positions = ((ends[0] + z[:, None] * along) / self._profile.scale).reshape(len(z), -1, 3)
+        surface = CubicSpline(
+            z, self._reaction.surface.energy(positions) - self._reaction.saddle.energy
+        )
+        # Lines are denser near their ends, where the momentum goes as a square root.
+        z = length * (1 - np.cos(np.linspace(0, np.pi, 8 * _ON_A_LINE))) / 2
+        froms = (z, length - z)
+        adiabatic = np.array(
+            [np.interp(d, s.z, s.adiabatic, right=np.inf) for d, s in zip(froms, stretches)]
+        )
+        alignment = np.array([np.interp(d, s.z, s.alignment) for d, s in zip(froms, stretches)])
+        lower, limits = adiabatic.min(axis=0), [s.z[-1] for s in stretches]
+        if (both := np.isfinite(adiabatic).all(axis=0)).any():
+            peak = z[both][np.argmax(lower[both])]
+            limits = [peak, length - peak]
+        offsets = []
+        for k, s in enumerate(stretches):
+            place = (lambda d: d) if k == 0 else (lambda d: length - d)
+            excess = surface(place(s.z)) + s.relaxed - s.adiabatic
+            if self._extend:
+                limits[k] = _last_without_excess(s.z, excess, limits[k])
+                offsets.append(np.interp(limits[k], s.z, s.adiabatic) - surface(place(limits[k])))
+            else:
+                offsets.append(np.interp(limits[k], s.z, s.relaxed))
+        inner = surface(z) + np.interp(z, [limits[0], length - limits[1]], offsets)
+        is_inner = (z > limits[0]) & (length - z > limits[1])
+        slants = np.where(
+            is_inner, 1, np.maximum(alignment[adiabatic.argmin(axis=0), np.arange(len(z))], 0)
+        )
+        heights = np.where(is_inner | ~np.isfinite(lower), inner, lower)
+        return float(
+            np.trapezoid(slants * np.sqrt(2 * np.maximum(heights - energy, 0)), z)
+        ), stretches
+
+
+def _stretch(
+    shore: _Shore,
+    start: float,
+    stop: float,
+    end: FloatArray,
+    alignment: float,
+    along: FloatArray,
+    length: float,
+) -> _Stretch:
+    profile = shore.profile
+    weights = (profile.modes @ along) ** 2
+    frequencies = np.sqrt(
+        np.sum(weights * profile.real_quanta**2, axis=1) / (weights.sum(axis=1) + 1e-300)
+    )
+    rows = np.flatnonzero((profile.arc > start) & (profile.arc < stop))
+    slants = profile.tangents[rows] @ along
+    # Where the line meets the plane across the path at each of its points.
+    z = np.vecdot(profile.points[rows] - end, profile.tangents[rows]) / np.maximum(slants, 1e-9)
+    away = end + z[:, None] * along - profile.points[rows]
+    squares = profile.real_quanta[rows] * (profile.modes[rows] @ away[..., None])[..., 0] ** 2
+    limits = [
+        np.max(squares / shore.amplitudes[rows], axis=1),
+        np.vecdot(profile.curvatures[rows], away),
+        z / length,
+    ]
+    reach = np.append(
+        0, np.where((slants > 0) & (np.diff(z, prepend=0) >= 0), np.max(limits, axis=0), np.inf)
+    )
+    arc = np.append(start, profile.arc[rows])
+    adiabatic = np.interp(arc, shore.curve.arc, shore.curve.heights)
+    relaxed = adiabatic - CubicSpline(profile.arc, profile.energies)(arc)
+    relaxed[1:] -= np.sum(profile.real_quanta[rows] * squares, axis=1) / 2
+    table = np.array([np.append(0, z), adiabatic, np.append(alignment, slants), relaxed])
+    if (reach > 1).any():
+        first = int(np.argmax(reach > 1))
+        share = (1 - reach[first - 1] ** 0.5) / (reach[first] ** 0.5 - reach[first - 1] ** 0.5)
+        last = table[:, first - 1] + share * (table[:, first] - table[:, first - 1])
+        table = np.column_stack([table[:, :first], last])
+    return _Stretch(
+        table[0], table[1], table[2], table[3], float(np.interp(start, profile.arc, frequencies))
+    )
+
+
+def _last_without_excess(z: FloatArray, excess: FloatArray, limit: float) -> float:
+    """Move `limit` back for as long as the true surface lies above the harmonic one."""
+    inside = z < limit
+    z, excess = np.append(z[inside], limit), np.append(excess[inside], np.interp(limit, z, excess))
+    excess[0] = 0
+    last = np.flatnonzero(excess <= 0)[-1]
+    return float(np.interp(0, excess[last : last + 2], z[last : last + 2]))
+
+
+def _approach(curve: Barrier, energies: FloatArray, logs: FloatArray) -> FloatArray:
+    """Integrate the rate of tunnelling over the time of approach to each turning point."""
+    nodes, weights = np.polynomial.legendre.leggauss(_APPROACH)
+    turning = np.array([curve.turning_point(energy, -1) for energy in energies])
+    reach = np.sqrt(np.maximum(turning - curve.turning_point(curve.lowest, -1), 0))[:, None]
+    u = reach * (nodes + 1) / 2  # s = s0 − u² removes the singularity
+    heights = np.interp(turning[:, None] - u**2, curve.arc, curve.heights)
+    rates = np.exp(PchipInterpolator(energies, logs)(np.clip(heights, energies[0], energies[-1])))
+    speeds = np.sqrt(2 * np.maximum(energies[:, None] - heights, 1e-14))
+    return np.sum(reach * weights * u * rates * (heights > curve.lowest) / speeds, axis=1)
