@@ -18,6 +18,9 @@ MOLECULE = Molecule.from_symbols("O H O H H", charge=-1)
 POSITIONS = np.array(
     [[0, 0, -1.25], [0, 0.03, -0.15], [0, 0, 1.25], [-0.2, -0.9, -1.5], [0.9, 0.1, 1.5]]
 )
+CH5 = np.array(
+    [[0, 0, 0], [0, 0, 1.3], [1, 0, -0.35], [-0.5, 0.9, -0.35], [-0.5, -0.9, -0.35], [0.2, 0, 2.3]]
+)
 
 
 @cache
@@ -45,6 +48,10 @@ def gdml(symmetry="full", **options):
 
 def well(name):
     return lambda: Case(load(name), Molecule([1]), np.array([[0.7, 0.2, 0.1]]), name)
+
+
+def reactive(name, symbols, positions):
+    return lambda: Case(load(name), Molecule.from_symbols(symbols), positions, name)
 
 
 def quadratic(data):
@@ -80,6 +87,10 @@ CASES = {
     "double-well": well("double-well"),
     "double-well even": well("double-well,coupling=even"),
     "triple-well": well("triple-well"),
+    "pes2008": reactive("pes2008", "C H H H H H", CH5),
+    "pes2002": reactive("pes2002", "C H H H H H", CH5),
+    "leps": reactive("leps,H-F=141/0.92/2.2,H-H=109/0.74/1.9/0.1", "H F H", CH5[[2, 0, 1]]),
+    "pip separable": pip(order=3, separable=True),
     "gdml": fitted(gdml(length_scale=2), **KERNEL),
     "gdml gaussian": fitted(gdml(kernel="gaussian", symmetry="0,2/3,4"), **KERNEL),
     "gdml energies": fitted(gdml(labels="energies"), **KERNEL),

@@ -1,7 +1,18 @@
 """The `pes` command."""
 
 from pes_cli.application import command, new_app, run
-from pes_cli.commands import compare, datasets, dmc, fitting, paths, sampling, selection, stationary
+from pes_cli.commands import (
+    compare,
+    datasets,
+    dmc,
+    fitting,
+    paths,
+    qct,
+    rates,
+    sampling,
+    selection,
+    stationary,
+)
 
 app = new_app("From molecules and ab initio data to surfaces and quantum observables.")
 fit = new_app("Fit a surface to labelled frames.")
@@ -21,6 +32,8 @@ command(app, "freq", stationary.freq)
 command(app, "path", paths.path)
 command(app, "dmc", dmc.dmc)
 command(app, "instanton", paths.instanton)
+command(app, "rates", rates.rates)
+command(app, "qct", qct.qct)
 
 
 def main() -> None:

@@ -161,3 +161,23 @@ def use_threads(count: int | None) -> None:
     from pes_core import set_threads
 
     set_threads(count)
+
+
+def numbers(option: str, text: str) -> list[float]:
+    """Read numbers between commas, semicolons or spaces."""
+    from pes_data import InputError
+    from pes_data.xyz_syntax import is_number, number
+
+    parts = re.findall(r"[^\s,;]+", text)
+    if not all(map(is_number, parts)):
+        raise InputError(f"{option} takes numbers between commas, not {text!r}.")
+    return list(map(number, parts))
+
+
+def whole_numbers(option: str, text: str, count: int | None = None) -> list[int]:
+    from pes_data import InputError
+
+    values = numbers(option, text.replace("=", ","))
+    if not all(value.is_integer() for value in values) or count not in (None, len(values)):
+        raise InputError(f"{option} takes {count or 'some'} whole numbers, not {text!r}.")
+    return list(map(int, values))

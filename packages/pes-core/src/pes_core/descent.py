@@ -19,7 +19,7 @@ from pes_data import FloatArray
 _FIRST_STEP, _LONGEST = 1e-3, 25.0  # √u Å
 _SLOWING = 0.02  # eV / (√u Å); below this slope the curve's parameter is time, not length
 _FLAT = 2e-3  # of the steepest slope so far
-_MAX_STEPS = 6000
+_MAX_STEPS, _PATIENCE = 10_000, 100
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def descend(surface: Surface, saddle: StationaryPoint, sign: int) -> Descent:
     start = np.append(leaving_saddle(surface, saddle, sign * _FIRST_STEP), _FIRST_STEP)
     tolerance = 1e-7 if surface.is_costly else 1e-9
     solver = LSODA(flow, 0.0, start, np.inf, 1e-4, rtol=1e-12, atol=tolerance, jac=jacobian)
-    times, steepest = [0.0], 0.0
+    times, arcs, steepest = [0.0], [0.0], 0.0
     pieces: list[Any] = []
     for _ in range(_MAX_STEPS):
         solver.step()
@@ -77,7 +77,10 @@ def descend(surface: Surface, saddle: StationaryPoint, sign: int) -> Descent:
         times.append(solver.t)
         pieces.append(solver.dense_output())
         steepest = max(steepest, slopes[0])
-        if slopes[0] < _FLAT * steepest or solver.y[-1] > _LONGEST:
+        arcs.append(solver.y[-1])
+        # A kink in the surface holds the solver fast, which is harmless once it is nearly flat.
+        is_stalled = len(arcs) > _PATIENCE and arcs[-1] - arcs[-_PATIENCE] < 1e-3
+        if slopes[0] < (0.1 if is_stalled else _FLAT) * steepest or arcs[-1] > _LONGEST:
             return Descent(OdeSolution(times, pieces), roots, False)
     raise ConvergenceError(
         f"The path does not reach its well: it stalls {solver.y[-1]:.2f} √u Å from the saddle. Is "

@@ -120,6 +120,13 @@ class Side:
     def ground_state(self) -> float:
         return self.energy + sum(species.modes.zero_point_energy for species in self.species)
 
+    def degeneracy(self, whole: Molecule) -> int:
+        """Two neutral radicals are doublets, of whose four states the surface has its own share."""
+        odd = sum(int(whole.numbers[species.atoms].sum()) % 2 for species in self.species)
+        return (
+            4 if odd == 2 and not whole.charge and whole.multiplicity <= 3 else whole.multiplicity
+        )
+
     def surface_of(self, whole: Surface, species: Species) -> FragmentSurface:
         return FragmentSurface(whole, self.positions, species.atoms)
 

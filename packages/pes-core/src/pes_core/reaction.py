@@ -116,7 +116,7 @@ def find_reaction(
         if not 0 < symmetry_number < np.inf:
             raise InputError("The symmetry number must be above zero.")
         numbers = [symmetry_number, numbers[1] * symmetry_number / numbers[0]]
-    levels = [np.array([[_degeneracy(surface, side), 0.0]]) for side in sides]
+    levels = [np.array([[side.degeneracy(surface.molecule), 0.0]]) for side in sides]
     if len(electronic_levels):
         levels[0] = np.array(electronic_levels, dtype=float)
     for side in sides:
@@ -198,14 +198,3 @@ def _is_reversed(sides: list[Side], name: str | None, given: list[Side | None]) 
 
 def _shape(side: Side) -> FloatArray:
     return 1 / pair_distances(side.positions)
-
-
-def _degeneracy(surface: Surface, side: Side) -> int:
-    """Two neutral radicals are doublets, of whose four states the saddle has its own share."""
-    molecule = surface.molecule
-    odd = sum(int(molecule.numbers[s.atoms].sum()) % 2 for s in side.species)
-    return (
-        4
-        if odd == 2 and not molecule.charge and molecule.multiplicity <= 3
-        else molecule.multiplicity
-    )

@@ -17,6 +17,7 @@ _MAX_STEPS = 600
 _LONGEST_STEP = 0.2  # Å
 _HESSIAN_EVERY = 30  # steps, where it takes finite differences
 _NEARBY = 0.05  # Å
+_STALLED, _STRADDLE = 15, 1e-3  # steps, and Å
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,11 @@ def _search(
     max_force = max_force if surface.has_forces else max(max_force, 2e-4)
     size = np.max(pair_distances(positions), initial=0.0)
     radius, climbing, age = _LONGEST_STEP / 2, None, _HESSIAN_EVERY
+    lowest, since = np.inf, 0
     for iteration in range(_MAX_STEPS):
+        lowest, since = (float(energy), 0) if energy < lowest - 1e-7 else (lowest, since + 1)
+        if since == _STALLED and not index and (crease := _Crease.near(surface, positions, forces)):
+            return _search(crease, positions, index, max_force, progress)
         basis = internal_basis(positions, np.ones(len(positions)), surface.is_free)
         gradient = -basis.T @ forces.ravel()
         if np.abs(basis @ gradient).max() < max_force:
@@ -160,6 +165,33 @@ def _search(
         f"No {name} within {_MAX_STEPS} steps; the largest force is still "
         f"{np.abs(forces).max():.2g} eV/Å. Start from a closer guess."
     )
+
+
+class _Crease(Surface):
+    """Some analytic surfaces have a minimum in a crease, where the force jumps and never vanishes.
+    The mean of two geometries that straddle the crease is smooth, and has the same minimum."""
+
+    def __init__(self, surface: Surface, across: FloatArray) -> None:
+        super().__init__(surface.molecule)
+        self.is_free, self.has_analytic_hessian = surface.is_free, surface.has_analytic_hessian
+        self._surface = surface
+        self._shifts = np.multiply.outer([1, -1], _STRADDLE * across / np.linalg.norm(across))
+
+    @classmethod
+    def near(cls, surface: Surface, positions: FloatArray, forces: FloatArray) -> "_Crease | None":
+        if isinstance(surface, _Crease) or not surface.has_analytic_hessian:
+            return None
+        shifts = cls(surface, forces)._shifts
+        ahead, behind = surface.energy_and_forces(positions + shifts)[1]
+        jump = ahead - behind + 2 * (surface.hessian(positions) @ shifts[0].ravel()).reshape(-1, 3)
+        return cls(surface, jump) if np.linalg.norm(jump) > np.linalg.norm(forces) / 2 else None
+
+    def _energy_and_forces(self, batch: FloatArray) -> tuple[FloatArray, FloatArray]:
+        energies, forces = self._surface.energy_and_forces(batch[:, None] + self._shifts)
+        return energies.mean(axis=1), forces.mean(axis=1)
+
+    def _hessian(self, batch: FloatArray) -> FloatArray:
+        return self._surface.hessian(batch)
 
 
 def _restricted_step(curvatures: FloatArray, slopes: FloatArray, radius: float) -> FloatArray:

@@ -6,10 +6,12 @@ from pes_core import Progress
 from pes_core.distances import PairGeometry
 from pes_core.fitted import energy_weights
 from pes_core.metrics import total_energies
-from pes_data import Dataset, FloatArray, IntArray, PesError
+from pes_data import Dataset, FloatArray, InputError, IntArray, PesError
 from pes_pip.basis import Basis
+from pes_pip.separation import Subspace
 from pes_pip.variables import Variables
 
+FIT_WEIGHT = "fit_weight"  # a column that multiplies a frame's rows
 _BLOCK_ROWS = 3000
 _BLOCK_BYTES = 2**28
 _PANEL = 64
@@ -26,12 +28,20 @@ def memory_needed(n_terms: int) -> int:
     return 8 * (n_terms + 1) ** 2 + 2 * min(_BLOCK_BYTES, 8 * _BLOCK_ROWS * n_terms)
 
 
+def frame_weights(data: Dataset) -> FloatArray:
+    given = data.columns.get(FIT_WEIGHT, np.full(len(data), None))
+    if not all(w is None or (isinstance(w, int | float) and 0 <= w < np.inf) for w in given):
+        raise InputError(f"The column {FIT_WEIGHT} must hold numbers of 0 or more.")
+    return np.array([1.0 if w is None else w for w in given], dtype=float)
+
+
 class Factorisation:
     """Minimises Σ w² [(E − E_label)² + force_weight² |F − F_label|²], with force_weight in Å."""
 
     def __init__(
         self,
         basis: Basis,
+        subspace: Subspace | None,
         variables: Variables,
         force_weight: float,
         zero: float,
@@ -39,25 +49,25 @@ class Factorisation:
         weight_energy: float | None,
     ) -> None:
         """`zero` is taken off the labels; `lowest` and `weight_energy` are Emin and E0."""
-        self.basis, self._variables = basis, variables
-        self._force_weight, self._zero, self._weight_energy = force_weight, zero, weight_energy
-        self._lowest = lowest
-        self._width = basis.n_terms + 1  # the labels are the last column
+        self.basis, self._subspace, self._variables = basis, subspace, variables
+        self.force_weight, self._zero, self._weight_energy = force_weight, zero, weight_energy
+        self._lowest, self._n_rows = lowest, 0
+        self.degrees = basis.degrees()[subspace.free if subspace else slice(None)]  # of the columns
+        self._width = len(self.degrees) + 1  # the labels are the last column
         self._triangle = np.zeros((self._width, self._width), order="F")
 
     def add(self, data: Dataset, progress: Progress, task: str) -> None:
         from scipy.linalg.lapack import dtpqrt
 
         weights = energy_weights(total_energies(data), self._lowest, self._weight_energy)
+        weights *= frame_weights(data)
         if self._triangle[0, 0] == 0:
             sample = np.unique(np.linspace(0, len(data) - 1, 100).astype(int))
-            squares = np.mean(self._block(data, sample, weights[sample], False) ** 2, axis=0) * len(
-                data
-            )
-            np.fill_diagonal(self._triangle, _RIDGE * np.sqrt(squares) + 1e-100)
-        widest = max(self._width, len(self.basis.monomial_pair))
+            squares = np.mean(self._block(data, sample, weights[sample], False) ** 2, axis=0)
+            np.fill_diagonal(self._triangle, _RIDGE * np.sqrt(squares * len(data)) + 1e-100)
+        widest = max(self.basis.n_terms, len(self.basis.monomial_pair))
         rows_at_once = min(_BLOCK_ROWS, _BLOCK_BYTES // (8 * widest))
-        with_forces = data.has_forces & (self._force_weight > 0)
+        with_forces = data.has_forces & (self.force_weight > 0)
         done = 0
         for forces in (True, False):
             frames = np.flatnonzero(with_forces == forces)
@@ -72,41 +82,69 @@ class Factorisation:
                 )  # fmt: skip
                 if info:
                     raise PesError(f"The QR factorisation failed (LAPACK code {info}).")
-                done += len(chosen)
+                done, self._n_rows = done + len(chosen), self._n_rows + len(block)
                 progress(task, done, len(data))
+
+    def design(
+        self, pairs: PairGeometry, directions: FloatArray, weights: FloatArray | float
+    ) -> FloatArray:
+        """Return (columns, 1 + slopes, frames) for directions (frames, 3 n_atoms, slopes). The
+        last column is left for the labels."""
+        from pes_pip.tables import fill_terms
+
+        y, dy, _ = self._variables.evaluate(pairs.distances)
+        y = np.concatenate(
+            [y[:, :, None], dy[:, :, None] * (pairs.jacobian() @ directions)], axis=2
+        )
+        columns = np.empty((self.basis.n_terms + 1, y.shape[2], len(y)))
+        columns[[0, -1]] = 0.0
+        columns[0, 0] = weights
+        tables = tuple(self.basis.arrays().values())
+        fill_terms(tables, np.ascontiguousarray(y.transpose(1, 2, 0)), columns)
+        if self._subspace:
+            reduced = self._subspace.reduced(columns.reshape(len(columns), -1))
+            columns = columns[: self._width]
+            columns[:-1] = reduced.reshape(-1, *columns.shape[1:])
+        return columns
 
     def _block(
         self, data: Dataset, frames: IntArray, weights: FloatArray, with_forces: bool
     ) -> FloatArray:
         """Return rows of the design matrix in Fortran order."""
-        from pes_pip.tables import fill_terms
-
-        pairs = PairGeometry(data.positions[frames])
-        y, dy, _ = self._variables.evaluate(pairs.distances)
-        y, labels = y[:, :, None], (data.energies[frames] - self._zero)[:, None]
+        pairs, n_atoms = PairGeometry(data.positions[frames]), data.molecule.n_atoms
+        directions = np.empty((len(frames), 3 * n_atoms, 0))
         if with_forces:
             # Only 3n − 6 of the 3n force components can be fitted; the rest would cost time alone.
-            jacobian = pairs.jacobian()
-            directions = np.linalg.svd(jacobian, full_matrices=False)[2]
-            directions = directions[:, : internal_coordinates(data.molecule.n_atoms)]
-            directions = self._force_weight * directions.transpose(0, 2, 1)
-            y = np.concatenate([y, dy[:, :, None] * (jacobian @ directions)], axis=2)
-            slopes = -data.forces[frames].reshape(len(frames), 1, -1) @ directions
-            labels = np.hstack([labels, slopes[:, 0]])
-        columns = np.empty((self._width, y.shape[2], len(frames)))
-        columns[0] = 0.0
-        columns[0, 0] = weights
-        tables = tuple(self.basis.arrays().values())
-        fill_terms(tables, np.ascontiguousarray(y.transpose(1, 2, 0)), columns)
-        columns[-1] = labels.T * weights
+            directions = np.linalg.svd(pairs.jacobian(), full_matrices=False)[2]
+            directions = self.force_weight * directions[:, : internal_coordinates(n_atoms)].mT
+        slopes = -data.forces[frames].reshape(len(frames), 1, -1) @ directions
+        columns = self.design(pairs, directions, weights)
+        columns[-1] = np.vstack([data.energies[frames] - self._zero, slopes[:, 0].T]) * weights
         return columns.reshape(self._width, -1).T
 
-    def coefficients(self, n_terms: int) -> FloatArray:
-        """Solve for the first `n_terms` alone: one factorisation serves every lower order."""
+    def _solve(self, right: FloatArray, transposed: bool = False) -> FloatArray:
         from scipy.linalg import solve_triangular
 
-        labels = np.where(np.arange(self._width) < n_terms, self._triangle[:, -1], 0.0)
-        self._triangle[-1, -1] = 1.0  # the residual's norm, which is not needed and may be 0
-        coefficients = solve_triangular(self._triangle, labels, check_finite=False)[:n_terms]
-        coefficients[0] += self._zero
-        return coefficients
+        # The corner is the residual's norm, which may be 0.
+        corner, self._triangle[-1, -1] = self._triangle[-1, -1], 1.0
+        solution = solve_triangular(self._triangle, right, int(transposed), check_finite=False)
+        self._triangle[-1, -1] = corner
+        return solution[:-1]
+
+    def coefficients(self, order: int) -> FloatArray:
+        """Solve for the terms up to `order` alone: one factorisation serves every lower order."""
+        values = self._solve(
+            np.append(np.where(self.degrees <= order, self._triangle[:-1, -1], 0), 0)
+        )
+        values[0] += self._zero
+        values = self._subspace.expanded(values) if self._subspace else values
+        return values[self.basis.degrees() <= order]
+
+    def whitened(self, design: FloatArray, order: int) -> FloatArray:
+        """Return W, such that WᵀW is the covariance of the design's rows for unit noise."""
+        return self._solve(design, transposed=True)[self.degrees <= order]
+
+    def noise(self, order: int) -> float:
+        """Return the root mean square of the weighted residuals, for each degree of freedom."""
+        used = int(np.count_nonzero(self.degrees <= order))
+        return float(np.linalg.norm(self._triangle[used:, -1]) / max(1, self._n_rows - used) ** 0.5)

@@ -1,7 +1,8 @@
 """Fits a polynomial, choosing what the user leaves open by held-out error."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,15 +15,18 @@ from pes_core.metrics import total_energies
 from pes_core.progress import silent
 from pes_core.roles import parse_symmetry
 from pes_core.symmetry import pair_classes
-from pes_data import Dataset, InputError
+from pes_core.uncertainty import Covariance
+from pes_data import BoolArray, Dataset, InputError
 from pes_data.units import BOHR, HARTREE
 from pes_pip.construction import MAX_MONOMIALS, build_basis
 from pes_pip.least_squares import Factorisation, internal_coordinates, memory_needed
 from pes_pip.model import PipModel
 from pes_pip.molien import Molien
+from pes_pip.posterior import PolynomialCovariance
+from pes_pip.separation import Subspace, all_partings, partings_in, separating_subspace
 from pes_pip.variables import Variables
 
-DEFAULT_RANGE = 3 * BOHR
+DEFAULT_RANGE, SEPARABLE_RANGE = 3 * BOHR, 0.8  # Å; the second has died away by 6 Å
 WEIGHT_ENERGIES = (None, 0.1 * HARTREE, 0.02 * HARTREE)
 _LOWEST_AUTOMATIC_ORDER, _HIGHEST_AUTOMATIC_ORDER = 2, 12
 _LARGEST_AUTOMATIC_BASIS = 12_000
@@ -49,16 +53,42 @@ class PipFit:
     train: Errors
     holdout: Errors | None
     trials: tuple[Trial, ...]
+    _fitter: "_Fitter" = field(repr=False)
+    _factor: Factorisation = field(repr=False)
+
+    @property
+    def free_terms(self) -> int:
+        """Fewer than the model's terms if it was made to separate."""
+        return int(np.count_nonzero(self._factor.degrees <= self.model.order))
+
+    def covariance(self, weight: float = 1.0) -> Covariance:
+        """For choosing further frames, which would be fitted with this `fit_weight`."""
+        return PolynomialCovariance(self._factor, self.model.order, weight)
+
+    def one_order_lower(self) -> PipModel:
+        return self._fitter.model(self._factor, self.model.order - 1, {})
+
+    def extended(self, more: Dataset, progress: Progress = silent) -> "PipFit":
+        """Fit further frames too, at their own cost alone. This fit's covariance is used up."""
+        more.require_energies()
+        self._factor.add(more, progress, "Adding frames")
+        data = self._fitter.include(more)
+        model = self._fitter.model(
+            self._factor, self.model.order, self.model.training.provenance["settings"]
+        )
+        return replace(self, model=model, train=prediction_errors(model, data), holdout=None)
 
 
 def fit_pip(
     data: Dataset,
     *,
     order: int | None = None,
-    range: float = DEFAULT_RANGE,
+    range: float | None = None,
     variable: str = "morse",
     symmetry: str | PermutationGroup | None = None,
     within: PermutationGroup | None = None,
+    separable: bool | None = None,
+    purify: Sequence[int] = (),
     weights: str | float = "auto",
     force_weight: float = BOHR,
     holdout: float = 0.1,
@@ -71,7 +101,11 @@ def fit_pip(
     `variable` is `morse`, `yukawa` or `inverse`, with `range` in Å. `weights` is `none`, `auto`,
     or E0 in eV: a frame's rows are multiplied by E0 / (E0 + E − Emin). `force_weight` is the
     length (Å) that multiplies force rows. `max_terms` bounds the automatic choice of order.
-    `symmetry` is cut down to `within`.
+    `symmetry` is cut down to `within`. A column `fit_weight` multiplies each frame's rows too.
+
+    A `separable` fit is a sum of fragment energies wherever the molecule has fallen apart; that is
+    the default if the data hold fragments over 6 Å apart. `purify` lists the atoms of one fragment,
+    for an interaction energy that is constant once it has left.
 
     The held-out frames are never fitted. With `holdout=0`, open choices are made on a tenth of
     the frames, and then all are fitted.
@@ -84,7 +118,20 @@ def fit_pip(
     data = in_one_order(data, group.order == PermutationGroup.of_like(first.numbers).order)
     choices = _weight_choices(weights)
     train, held = data.split(holdout, seed)
-    fitter = _Fitter(train, group, variable, range, force_weight, progress)
+    if purify and not set(purify) < set(np.arange(group.n_atoms).tolist()):
+        raise InputError(f"A fragment is some of the atoms 0 to {group.n_atoms - 1}.")
+    partings = [np.isin(np.arange(group.n_atoms), purify)] if purify else []
+    if (
+        not purify
+        and separable is not False
+        and ((seen := partings_in(data.positions)) or separable)
+    ):
+        partings = all_partings(group, seen)
+        if not partings:
+            raise InputError("No frame shows how so large a molecule parts. Add some that do.")
+    if range is None:
+        range = SEPARABLE_RANGE if partings else DEFAULT_RANGE
+    fitter = _Fitter(train, group, variable, range, force_weight, partings, bool(purify), progress)
     fitter.require_feasible(order if order is not None else _LOWEST_AUTOMATIC_ORDER)
 
     trials: list[Trial] = []
@@ -101,6 +148,7 @@ def fit_pip(
         "order": order,
         "weight_energy": weight_energy,
         "force_weight": force_weight,
+        "separation": "purified" if purify else "fragment terms" if partings else None,
         "holdout": holdout,
         "seed": seed,
     }
@@ -111,6 +159,8 @@ def fit_pip(
         prediction_errors(model, train),
         prediction_errors(model, held) if len(held) else None,
         tuple(trials),
+        fitter,
+        factor,
     )
 
 
@@ -132,20 +182,29 @@ class _Fitter:
         variable: str,
         range_: float,
         force_weight: float,
+        partings: list[BoolArray],
+        purified: bool,
         progress: Progress,
     ) -> None:
+        self._partings, self._purified = partings, purified
+        self._subspaces: dict[int, Subspace] = {}
         self._data, self._group = data, group
         self._force_weight, self._progress = force_weight, progress
         self._sizes = Molien(group, _HIGHEST_AUTOMATIC_ORDER).sizes()
         self._variables = Variables.centred_on(
-            data.positions, pair_classes(group), variable, range_
+            data.positions, pair_classes(group), variable, range_, shifted=not partings
         )
         with_forces = int(data.has_forces.sum()) if force_weight else 0
         self._rows = len(data) + with_forces * internal_coordinates(data.molecule.n_atoms)
 
     @cached_property
     def _training(self) -> Training:
-        return Training.of(self._data, self._group, "pes-pip", {})
+        return Training.of(self._data, self._group, "pes-pip", {}, separates=bool(self._partings))
+
+    def include(self, more: Dataset) -> Dataset:
+        self._data = Dataset.concatenate([self._data, more])
+        vars(self).pop("_training", None)
+        return self._data
 
     def require_feasible(self, order: int) -> None:
         sizes = Molien(self._group, order).sizes()
@@ -174,8 +233,16 @@ class _Fitter:
     def factorise(self, data: Dataset, order: int, weight_energy: float | None) -> Factorisation:
         basis = build_basis(self._group, order, self._progress)
         zero, lowest = float(self._data.energies.min()), float(total_energies(self._data).min())
+        if self._partings and order not in self._subspaces:
+            self._subspaces[order] = separating_subspace(basis, self._partings, self._purified)
         factor = Factorisation(
-            basis, self._variables, self._force_weight, zero, lowest, weight_energy
+            basis,
+            self._subspaces.get(order),
+            self._variables,
+            self._force_weight,
+            zero,
+            lowest,
+            weight_energy,
         )
         weighting = "equal weights" if weight_energy is None else f"E0 = {weight_energy:.2g} eV"
         factor.add(data, self._progress, f"Fitting order {order}, {weighting}")
@@ -188,7 +255,7 @@ class _Fitter:
             replace(self._training, provenance=provenance),
             factor.basis.truncated(n_terms),
             self._variables,
-            factor.coefficients(n_terms),
+            factor.coefficients(order),
         )
 
     def choose(

@@ -33,16 +33,22 @@ class Variables:
 
     @classmethod
     def centred_on(
-        cls, positions: FloatArray, classes: IntArray, kind: str, range_: float
+        cls,
+        positions: FloatArray,
+        classes: IntArray,
+        kind: str,
+        range_: float,
+        shifted: bool = True,
     ) -> "Variables":
+        """Unless `shifted`, they are only scaled, and so vanish at long range."""
         plain = cls(kind, range_, np.ones(len(classes)), np.zeros(len(classes)))
         values = plain.evaluate(pair_distances(positions[:: 1 + len(positions) // _SAMPLE]))[0]
         scale, offset = np.empty((2, len(classes)))
         for pair_class in np.unique(classes):
             pairs = classes == pair_class
             mean, spread = values[:, pairs].mean(), values[:, pairs].std()
-            scale[pairs] = 1 / max(2 * spread, 1e-3 * mean, 1e-12)
-            offset[pairs] = -mean * scale[pairs]
+            scale[pairs] = 1 / max(2 * spread, (1e-3 if shifted else 1) * mean, 1e-12)
+            offset[pairs] = -mean * scale[pairs] * shifted
         return cls(kind, range_, scale, offset)
 
     def evaluate(self, distances: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:

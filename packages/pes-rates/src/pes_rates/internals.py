@@ -55,6 +55,9 @@ def _towards(i: np.ndarray, j: np.ndarray, k: np.ndarray, m: np.ndarray) -> np.n
     return _dot(_unit(i - j) + _unit(k - j), _unit(np.cross(k - i, np.cross(k - i, m - j))))
 
 
+_MEASURES: dict[int, Callable[..., np.ndarray]] = {2: _bond, 3: _angle, 4: _dihedral}
+
+
 @dataclass(frozen=True)
 class Internal:
     measure: Callable[..., np.ndarray]
@@ -81,7 +84,7 @@ def choose_internals(
     chosen = []
     for atoms in map(tuple, given or _from_bonds(reaction, path, is_linear)):
         if len(atoms) != 3 or not is_linear(*atoms):
-            chosen.append(Internal({2: _bond, 3: _angle, 4: _dihedral}[len(atoms)], atoms))
+            chosen.append(Internal(_MEASURES[len(atoms)], atoms))
             continue
         i, j, k = atoms
         others = sorted(set(range(n_atoms)) - set(atoms))
@@ -117,11 +120,10 @@ def _from_bonds(
         for i, k in itertools.combinations(ends, 2):
             yield i, j, k
             chains += [(i, j, k)] * is_linear(i, j, k)
-        if len(ends) == 3 and not any(
-            is_linear(i, j, k) for i, k in itertools.combinations(ends, 2)
-        ):
-            if np.abs(np.linalg.det(_unit(path[:, ends] - path[:, j, None]))).min() < _FLAT:
-                yield from ((ends[s], j, ends[s - 1], ends[s - 2]) for s in range(3))
+        if len(ends) != 3 or any(is_linear(i, j, k) for i, k in itertools.combinations(ends, 2)):
+            continue
+        if np.abs(np.linalg.det(_unit(path[:, ends] - path[:, j, None]))).min() < _FLAT:
+            yield from ((ends[s], j, ends[s - 1], ends[s - 2]) for s in range(3))
     for chain in chains:
         j, k = chain[0], chain[-1]
         for i, m in itertools.product(neighbours[j], neighbours[k]):

@@ -59,7 +59,9 @@ class Profile:
         runs = np.split(flagged, np.flatnonzero(np.diff(flagged) > 1) + 1) if flagged.size else []
         return [
             ImaginaryStretch(
-                *(QUANTUM * self.arc[run[[0, -1]]]).tolist(), -float(self.quanta[run, 0].min())
+                QUANTUM * float(self.arc[run[0]]),
+                QUANTUM * float(self.arc[run[-1]]),
+                -float(self.quanta[run, 0].min()),
             )
             for run in runs
         ]

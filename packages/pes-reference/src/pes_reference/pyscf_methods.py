@@ -1,6 +1,5 @@
 """Hartree-Fock, DFT, MP2, CCSD and CCSD(T) through PySCF."""
 
-import contextlib
 import io
 import re
 import warnings
@@ -126,11 +125,13 @@ class _PyscfSurface(SinglePoints):
         return field.set(conv_tol=1e-10, conv_tol_grad=1e-6, max_cycle=100, chkfile=None)
 
     def _single_point(self, positions: FloatArray, with_forces: bool) -> Labels:
+        from pyscf import lib
+
         try:
             field = self._converged_field(positions)
             if self._theory.method in _CORRELATED:
                 # Its response solver remarks on residuals of 1e-9, whatever the verbosity.
-                with contextlib.redirect_stdout(io.StringIO()):
+                with lib.temporary_env(lib.StreamObject, stdout=io.StringIO()):
                     energy, gradient = self._correlated(field, with_forces)
             else:
                 response = {"grid_response": True} if self._theory.is_dft else {}

@@ -30,7 +30,7 @@ class Value:
     def __init__(self, builder: Any, code: Any, *sources: tuple["Value | float", Slope]) -> None:
         self.builder, self.code = builder, code
         self.sources = [(v, slope) for v, slope in sources if isinstance(v, Value) and v.varies]
-        self.varies = bool(self.sources)
+        self.varies: bool = bool(self.sources)
         builder.tape.append(self)
 
     def _code(self, other: "Value | float") -> Any:

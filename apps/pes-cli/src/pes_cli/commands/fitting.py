@@ -16,6 +16,7 @@ from pes_cli.options import (
     Threads,
     check_outputs,
     use_threads,
+    whole_numbers,
 )
 
 if TYPE_CHECKING:
@@ -30,11 +31,21 @@ def pip(
     output: Output,
     *,
     order: Annotated[int | None, Option(help="Total degree.  [default: by held-out error]")] = None,
-    range_: Annotated[float, Option("--range", help="a in exp(-r/a), in Å.")] = 1.587532,
+    range_: Annotated[
+        float | None,
+        Option("--range", help="a in exp(-r/a), in Å.  [default: 1.5875, or 0.8 if separable]"),
+    ] = None,
     variable: Annotated[
         str, Option(help="morse: exp(-r/a); yukawa: exp(-r/a)/r; inverse: 1/r.")
     ] = "morse",
     symmetry: Annotated[str, Option(help=_GROUPS)] = "full",
+    separable: Annotated[
+        bool | None,
+        Option(help="Keep the terms that separate into fragments.  [default: if the data do]"),
+    ] = None,
+    purify: Annotated[
+        str, Option(metavar="ATOMS", help="Keep the terms that vanish when these leave: 0,3,4.")
+    ] = "",
     weights: Annotated[
         str, Option(help="auto, none, or E0 in eV: rows are multiplied by E0 / (E0 + E - Emin).")
     ] = "auto",
@@ -58,18 +69,25 @@ def pip(
             range=range_,
             variable=variable.lower(),
             symmetry=symmetry,
+            separable=separable,
+            purify=whole_numbers("--purify", purify),
             weights=number(weights) if is_number(weights) else weights,
             force_weight=force_weight,
             **common,
         )
-        sizes = {"order": fit.model.order, "terms": fit.model.basis.n_terms}
+        sizes = {"order": fit.model.order, "terms": fit.free_terms}
+        separation = fit.model.training.provenance["settings"]["separation"]
         trials = [(t.order, t.n_terms, weighting(t.weight_energy), *_errors(t)) for t in fit.trials]
         return Fitted(
             fit.model,
             fit.train,
             fit.holdout,
-            {**sizes, "weight_energy_ev": fit.weight_energy},
-            [*sizes.items(), ("weights", weighting(fit.weight_energy))],
+            {**sizes, "separation": separation, "weight_energy_ev": fit.weight_energy},
+            [
+                *sizes.items(),
+                ("weights", weighting(fit.weight_energy)),
+                ("separation", separation or "none"),
+            ],
             [("order", "terms", "weights", *_ERROR_COLUMNS), *trials],
         )
 

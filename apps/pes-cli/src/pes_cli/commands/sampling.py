@@ -30,6 +30,7 @@ class Method(StrEnum):
     dynamics = "dynamics"
     path = "path"
     instanton = "instanton"
+    reaction = "reaction"
 
 
 def sample(
@@ -40,7 +41,10 @@ def sample(
     frames: Annotated[int, Option("--frames", "-n", help="How many geometries.")] = 1000,
     method: Annotated[
         Method,
-        Option(help="Normal modes, Langevin dynamics, or about a saddle's path or an instanton."),
+        Option(
+            help="Normal modes, Langevin dynamics, about a saddle's path or an instanton, or "
+            "for a whole reaction."
+        ),
     ] = Method.modes,
     temperature: Annotated[
         list[float] | None,
@@ -57,6 +61,14 @@ def sample(
             help="Paths: times the quantum widths. Repeatable.  [default: 0.07, 0.15, 0.3]",
         ),
     ] = None,
+    energy: Annotated[
+        float | None,
+        Option(
+            min=0,
+            max=50,
+            help="Reaction: the highest collision energy, eV.  [default: barrier + 1]",
+        ),
+    ] = None,
     dt: Annotated[float, Option(help="Dynamics: the time step in fs.")] = 0.5,
     interval: Annotated[float, Option(help="Dynamics: fs between frames.")] = 10.0,
     saddle: Annotated[bool, Option("--saddle", help="Start from a saddle, not a minimum.")] = False,
@@ -68,11 +80,13 @@ def sample(
     """Make unlabelled geometries around the minimum or saddle nearest to GEOMETRY."""
     from pes_core import find_minimum, find_saddle
     from pes_core.paths import minimum_energy_path
+    from pes_core.reaction import find_reaction
     from pes_data import InputError, write
     from pes_data.io import check_output
     from pes_instanton import tunnelling_splitting
     from pes_sample import modes_along, sample_around_path, sample_dynamics, sample_normal_modes
     from pes_sample.pools import WIDTHS
+    from pes_sample.reactive import sample_reaction
     from pes_sample.sampling import TEMPERATURES
 
     check_output(output)
@@ -82,9 +96,12 @@ def sample(
     use_threads(threads)
     surface, positions = geometry.bind(name, file)
     with progress_bars() as progress:
-        search = find_saddle if saddle or method is Method.path else find_minimum
+        search = find_saddle if saddle or method in (Method.path, Method.reaction) else find_minimum
         point = search(surface, positions, progress=progress)
-        if method in (Method.path, Method.instanton):
+        if method is Method.reaction:
+            reaction = find_reaction(surface, point.positions, progress=progress)
+            data = sample_reaction(reaction, frames, energy=energy, seed=seed, progress=progress)
+        elif method in (Method.path, Method.instanton):
             if method is Method.path:
                 path = minimum_energy_path(surface, point.positions, progress=progress).positions
             else:

@@ -1,0 +1,1 @@
+"""Rates and cross sections on a cheap surface with a learnt correction."""

@@ -1,0 +1,76 @@
+"""How the high-level labels improve the low level."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core import PermutationGroup, Potential, Progress
+from pes_core.uncertainty import Covariance, Functional
+from pes_data import Dataset, FloatArray
+from pes_delta import DeltaModel, differences
+from pes_pip import PipFit, count_terms, fit_pip
+from pes_sample.reactive import TUBE
+
+# A polynomial's misfit does not average out, so the region that decides the rates must outweigh
+# the rest; at twice this weight, holes open elsewhere.
+TUBE_WEIGHT = 50.0
+_FORCE_WEIGHT, _RANGE = 0.1, 0.7  # Å
+_MAX_TERMS, _MAX_ORDER, _ROWS_FOR_EACH_TERM = 3500, 10, 5
+
+
+@dataclass
+class PolynomialCorrection:
+    """A polynomial that separates into fragment terms. With no `low`, it is the whole surface."""
+
+    low: Potential | None
+    label_low: Callable[[Dataset], Dataset]
+    group: PermutationGroup
+    separable: bool
+    order: int | None
+    seed: int
+    progress: Progress
+    _fit: PipFit | None = None
+
+    def fit(self, data: Dataset) -> Potential:
+        """`data` extends that of the last call."""
+        data = data.with_columns(
+            fit_weight=np.where(np.isin(data.columns["region"], TUBE), TUBE_WEIGHT, 1.0)
+        )
+        data = data if self.low is None else differences(data, self.label_low)
+        if self._fit is None:
+            self._fit = fit_pip(
+                data,
+                order=self.order or self._highest_order(data),
+                range=_RANGE,
+                symmetry=self.group,
+                separable=self.separable,
+                weights="none",
+                force_weight=_FORCE_WEIGHT,
+                holdout=0,
+                seed=self.seed,
+                progress=self.progress,
+            )
+        elif len(more := data[len(self._fit.train.energies) :]):
+            self._fit = self._fit.extended(more, self.progress)
+        return (
+            self._fit.model if self.low is None else DeltaModel.of(self.low, self._fit.model, data)
+        )
+
+    def covariance(self) -> Covariance | None:
+        return None if self._fit is None else self._fit.covariance(TUBE_WEIGHT)
+
+    def _highest_order(self, data: Dataset) -> int:
+        rows = len(data) + data.has_forces.sum() * (3 * self.group.n_atoms - 6)
+        most, order = min(_MAX_TERMS, rows / _ROWS_FOR_EACH_TERM), 2
+        while order < _MAX_ORDER and count_terms(self.group, order + 1) <= most:
+            order += 1
+        return order
+
+    def truncation(self, targets: Sequence[Functional]) -> FloatArray:
+        """Estimate what higher orders would still change: half of what the last one did."""
+        assert self._fit is not None
+        last, before = (
+            m.surface(m.molecule) for m in (self._fit.model, self._fit.one_order_lower())
+        )
+        return np.array([abs(target(last) - target(before)) / 2 for target in targets])

@@ -1,0 +1,168 @@
+"""One round: rates on the corrected surface, and the points that would improve them most."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pes_cli.console import note
+from pes_cli.study import write_json
+from pes_core import GeometryError, Potential, Progress, Surface
+from pes_core.uncertainty import Probes
+from pes_data import Dataset, FloatArray, PesError, write
+from pes_qct import Conditions, run_trajectories
+from pes_rates import Rates, rate_sensitivities
+from pes_react.correction import PolynomialCorrection
+from pes_sample import Wanted, select_by_variance, select_farthest
+from pes_sample.reactive import sample_reaction, sample_tube
+from pes_sample.sampling import atoms_apart
+
+_CANDIDATES, _FOR_RATES, _ELSEWHERE = 400, 80, 120
+_TRIAL_TRAJECTORIES = 1000
+
+
+@dataclass(frozen=True)
+class Goal:
+    budget: int
+    target: float  # on ln k
+    energy: float  # eV, the highest collision energy that the surface must serve
+    seed: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    rates: Rates
+    error: FloatArray  # on ln k
+    is_settled: bool
+
+
+@dataclass
+class Rounds:
+    goal: Goal
+    folder: Path
+    correction: PolynomialCorrection
+    label_high: Callable[[Dataset], Dataset]
+    bind: Callable[[Potential], Surface]
+    rates_on: Callable[[Surface, Rates], Rates]
+    latest: Rates
+    progress: Progress
+    spent: int = 0
+    history: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if (log := self.folder / "rounds.json").exists():
+            self.history = json.loads(log.read_text(encoding="utf-8"))
+
+    def first(self) -> Wanted:
+        goal = self.goal
+        data = sample_reaction(
+            self.latest.reaction,
+            goal.budget // 2,
+            energy=goal.energy,
+            seed=goal.seed,
+            progress=self.progress,
+        )
+        return Wanted(data[: goal.budget], "the low level's reaction")
+
+    def label(self, wanted: Dataset) -> Dataset:
+        self.spent += len(wanted)
+        return self.label_high(wanted)
+
+    def fit(self, data: Dataset) -> Potential:
+        write(self.folder / "data.h5", data)
+        self._data, model = data, self.correction.fit(data)
+        model.save(self.folder / "model.h5")
+        return model
+
+    def observe(self, potential: Potential, number: int) -> Estimate | Wanted:
+        goal, surface, room = self.goal, self.bind(potential), self.goal.budget - self.spent
+        seed = (goal.seed, number + 1)
+        try:
+            self.latest = rates = self.rates_on(surface, self.latest)
+        except PesError as failure:
+            # The correction may still be too rough; more points about the last good path mend it.
+            if room <= 0 or number >= 4:
+                raise PesError(
+                    f"On the corrected surface, from {len(self._data)} points: {failure}"
+                ) from failure
+            note(f"{len(self._data):,} points: no rates yet. {failure}")
+            culprits = (
+                failure.positions[:50]
+                if isinstance(failure, GeometryError)
+                else self._data.positions[:0]
+            )
+            return self._wanted(
+                [self._strays(culprits), sample_tube(self.latest.reaction, 150, seed)], room
+            )
+        targets, covariance = rate_sensitivities(rates), self.correction.covariance()
+        logs = {f"{t:g}": float(np.log(k)) for t, k in zip(rates.temperatures, rates.rate)}
+        self.history[str(number)] = {"points": len(self._data), "log_rates": logs}
+        write_json(self.folder / "rounds.json", self.history)
+        # The polynomial's misfit is not noise, so its variance alone would flatter it.
+        recent = [self.history.get(str(number - back), {}).get("log_rates", {}) for back in (1, 2)]
+        changes = np.array(
+            [[abs(old.get(t, np.inf) - value) for t, value in logs.items()] for old in recent]
+        )
+        spread = np.sqrt([covariance.variance(target) for target in targets]) if covariance else 0.0
+        error = np.hypot(spread, np.max(changes, axis=0, where=np.isfinite(changes), initial=0))
+        is_steady = bool(np.isfinite(changes).all() and error.max() <= goal.target)
+        error = np.hypot(error, self.correction.truncation(targets))  # more points do not cut this
+        strays, holes = self._trial_collisions(surface, seed)
+        note(
+            f"{len(self._data):,} points: k({rates.temperatures[0]:g} K) = {rates.rate[0]:.3g} "
+            f"± {error[0]:.0%}; {holes} trajectories in holes"
+        )
+        is_settled = is_steady and not holes
+        if is_settled or room <= 0:
+            return Estimate(rates, error, is_settled)
+
+        pool = sample_tube(rates.reaction, _CANDIDATES, seed)
+        if covariance is None:
+            chosen = select_farthest(pool.positions, _FOR_RATES)
+        else:
+            probes = Probes.of_labels(pool.positions, bool(self._data.has_forces.any()))
+            chosen = select_by_variance(
+                covariance, probes, targets[:: 1 + len(targets) // 4], _FOR_RATES, self.progress
+            )
+        wide = sample_reaction(
+            rates.reaction, _CANDIDATES, energy=goal.energy, seed=goal.seed + 1000 * (number + 1)
+        )
+        wide = wide[np.isin(wide.columns["region"], ("around", "swath", "trajectory"))]
+        wide = Dataset.concatenate([wide.with_columns(trajectory=None), self._strays(strays)])
+        doubt = (
+            covariance.energy_spread(wide.positions)
+            if covariance
+            else surface.outside(wide.positions)
+        )
+        return self._wanted(
+            [pool[chosen], wide[np.argsort(-1.0 * doubt, kind="stable")[:_ELSEWHERE]]], room
+        )
+
+    def _trial_collisions(self, surface: Surface, seed: tuple[int, int]) -> tuple[FloatArray, int]:
+        """Return geometries at which hard collisions leave the data, and how many blow up."""
+        reactants = self.latest.reaction.sides[0]
+        if len(reactants.species) == 1 or surface.is_costly:
+            return self._data.positions[:0], 0
+        conditions = Conditions(
+            collision_energy=self.goal.energy,
+            b_max=2.0,
+            max_time=500,
+            seed=1000 * seed[0] + seed[1],
+        )
+        done = run_trajectories(
+            surface, reactants.positions, conditions, _TRIAL_TRAJECTORIES, strict=False
+        )
+        assert done.strays is not None
+        return done.strays, done.counts()["drifting"]
+
+    def _strays(self, positions: FloatArray) -> Dataset:
+        kept = positions[atoms_apart(positions)] if len(positions) else positions
+        return Dataset.from_arrays(self._data.molecule, kept).with_columns(region="stray")
+
+    def _wanted(self, parts: list[Dataset], room: int) -> Wanted:
+        return Wanted(
+            Dataset.concatenate(parts)[:room], "where the rates and trajectories are least sure"
+        )

@@ -1,0 +1,164 @@
+"""Wires sampling, labelling, correction, rates and trajectories together."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pes_cli.commands.qct import CollisionOptions
+from pes_cli.commands.rates import RateOptions
+from pes_cli.console import note
+from pes_cli.options import GeometryOptions
+from pes_cli.study import check_study, labeller, open_study
+from pes_core import Potential, Progress, Surface, load
+from pes_core.fitted import record_digest
+from pes_data import Frame, InputError
+from pes_data.container import Record
+from pes_qct import Collisions, run_trajectories
+from pes_rates import Rates
+from pes_react.correction import PolynomialCorrection
+from pes_react.rounds import Estimate, Goal, Rounds
+from pes_sample import LabelStore, in_parallel, refine, workers_for
+
+MAX_ATOMS = 10
+_MAX_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    start: Frame
+    geometry: GeometryOptions
+    levels: tuple[str, str]  # low and high
+    direct: bool
+    order: int | None
+    budget: int
+    target: float
+    rates: RateOptions
+    collision: CollisionOptions
+    seed: int
+    scheduler: str | None
+
+
+@dataclass(frozen=True)
+class Study:
+    levels: tuple[str, str]
+    low: Rates
+    final: Estimate
+    points: int
+    failed: int
+    history: list[dict[str, Any]]
+    collisions: dict[str, Collisions]
+
+
+def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -> Study:
+    molecule, start = plan.start.molecule, plan.start.positions
+    if molecule.n_atoms > MAX_ATOMS:
+        raise InputError(f"pes-react covers up to {MAX_ATOMS} atoms, not {molecule.n_atoms}.")
+    low, high = map(load, plan.levels)
+    wants_trajectories = plan.collision != CollisionOptions()
+    conditions = plan.collision.conditions(plan.seed) if wants_trajectories else None
+    identity = {
+        "study": "react",
+        "molecule": molecule.to_dict(),
+        "geometry": np.round(start, 6).tolist(),
+        "low level": low.level,
+        "high level": high.level,
+        "seed": plan.seed,
+    }
+    check_study(folder, identity)
+
+    def bind(potential: Potential) -> Surface:
+        return in_parallel(potential, molecule, start, workers)
+
+    def rates_on(surface: Surface, like: Rates) -> Rates:
+        return plan.rates.rates(
+            surface, like.reaction.saddle.positions, plan.geometry, progress, like
+        )
+
+    low_surface, high_surface = bind(low), high.surface(molecule, start)
+    low_rates = plan.rates.rates(low_surface, start, plan.geometry, progress)
+    reaction = low_rates.reaction
+    note(
+        f"{reaction.name} with {low.level}: k({low_rates.temperatures[0]:g} K) = "
+        f"{low_rates.rate[0]:.3g}"
+    )
+    if conditions and len(reaction.sides[0].species) == 1:
+        raise InputError(f"Trajectories need two reactants, and {reaction.name} has one.")
+    energy = max(
+        reaction.saddle.energy - reaction.sides[0].energy + 1.0,
+        plan.collision.collision_energy or 0,
+    )
+    with open_study(folder, identity), workers_for(plan.scheduler) as cluster:
+        far = workers if plan.scheduler is None else cluster
+        correction = PolynomialCorrection(
+            None if plan.direct else low,
+            labeller(
+                low, LabelStore(), workers if low_surface.is_costly else None, progress, start
+            ),
+            high_surface.permutations
+            if plan.direct
+            else high_surface.permutations & low_surface.permutations,
+            any(len(side.species) > 1 for side in reaction.sides),
+            plan.order,
+            plan.seed,
+            progress,
+        )
+        label = labeller(
+            high,
+            LabelStore(folder / "labels.jsonl"),
+            None if high_surface.is_thread_safe else far,
+            progress,
+            start,
+        )
+        rounds = Rounds(
+            Goal(plan.budget, plan.target, energy, plan.seed),
+            folder,
+            correction,
+            label,
+            bind,
+            rates_on,
+            low_rates,
+            progress,
+        )
+        refined = refine(
+            rounds.first,
+            label=rounds.label,
+            fit=rounds.fit,
+            observe=rounds.observe,
+            max_rounds=_MAX_ROUNDS,
+            folder=folder / "rounds",
+        )
+        collisions = {}
+        surfaces = {
+            "low level": (low, low_rates),
+            "corrected": (refined.potential, refined.result.rates),
+        }
+        for name, (potential, rates) in surfaces.items() if conditions else ():
+            assert conditions is not None
+            if name == "low level" and low_surface.is_costly:
+                continue  # It is only for comparison, and would take longer than all the rest.
+            # A file of trajectories serves one surface and one choice of conditions.
+            tag = record_digest(
+                Record("", 0, {"level": potential.level, "conditions": repr(conditions)})
+            )
+            collisions[name] = run_trajectories(
+                rates.reaction.surface,
+                rates.reaction.sides[0].positions,
+                conditions,
+                plan.collision.trajectories,
+                level=potential.level,
+                path=folder / f"trajectories-{name.split()[0]}-{tag}.parquet",
+                progress=progress,
+            )
+    history = [rounds.history[key] for key in sorted(rounds.history, key=int)]
+    return Study(
+        (low.level, high.level),
+        low_rates,
+        refined.result,
+        len(refined.data),
+        rounds.spent - len(refined.data),
+        history,
+        collisions,
+    )

@@ -1,0 +1,124 @@
+"""Cross sections and distributions from the table of trajectories."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars
+
+from pes_data import FloatArray
+from pes_data.units import BOLTZMANN
+from pes_qct.motion import TIME_UNIT
+from pes_qct.products import UNANALYSED, WEIGHTINGS
+from pes_qct.propagation import DRIFTING, UNFINISHED
+
+__all__ = ["WEIGHTINGS", "Collisions"]
+
+
+@dataclass(frozen=True, eq=False)
+class Collisions:
+    """One row for each trajectory, of one or more runs that differ in seed or b_max at most."""
+
+    table: polars.DataFrame
+    about: dict[str, Any]  # surface, reactants and conditions
+    strays: FloatArray | None = None  # geometries outside the data, or just before a blow-up
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def column(self, name: str) -> np.ndarray:
+        return self.table[name].to_numpy()
+
+    @cached_property
+    def areas(self) -> FloatArray:
+        """Each trajectory's share of the cross section in Å², by the density of all runs in b."""
+        b, (limits, counts) = (
+            self.column("b_a"),
+            np.unique(self.column("b_max_a"), return_counts=True),
+        )
+        return 2 * np.pi * b / ((b[:, None] <= limits) @ (counts / limits))
+
+    def _total(self, weights: FloatArray) -> tuple[float, float]:
+        shares = self.areas * weights
+        return float(shares.sum()), float(
+            max(np.sum(shares**2) - shares.sum() ** 2 / len(self), 0) ** 0.5
+        )
+
+    def cross_section(
+        self, weighting: str = "all", channel: str | None = None
+    ) -> tuple[float, float]:
+        """Return the reactive cross section in Å², and one standard deviation."""
+        weights = self.column(f"weight_{weighting}")
+        return self._total(
+            weights if channel is None else weights * (self.column("channel") == channel)
+        )
+
+    def upper_limit(self) -> float:
+        """With no reaction seen: the 95 % bound, if any b up to b_max is as likely to react."""
+        return float(3 * np.pi * self.column("b_max_a").max() ** 2 / len(self))
+
+    def thermal_rate(self, weighting: str = "all") -> tuple[float, float]:
+        """Return k in cm³/s and its error, for a run at a temperature."""
+        heat = BOLTZMANN * self.about["conditions"]["temperature"]
+        speed = np.sqrt(8 * heat / (np.pi * self.about["reduced_mass"])) / TIME_UNIT
+        value, error = (
+            1e-9 * speed * self.about["electronic_share"] * np.array(self.cross_section(weighting))
+        )
+        return float(value), float(error)
+
+    @cached_property
+    def channels(self) -> list[str]:
+        """The reactive ones, largest first."""
+        names = set(self.column("channel")[self.column("reactive")])
+        return sorted(names, key=lambda name: (-self.cross_section(channel=name)[0], name))
+
+    def counts(self) -> dict[str, int]:
+        status = self.column("status")
+        return {
+            "reactive": int(self.column("reactive").sum()),
+            **{name: int(np.sum(status == name)) for name in (UNFINISHED, DRIFTING, UNANALYSED)},
+            "outside": int(np.count_nonzero(self.column("outside_share"))),
+        }
+
+    def opacity(self, bins: int = 12) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return b, the probability of reaction and its error."""
+        b, edges = self.column("b_a"), np.linspace(0, self.column("b_max_a").max(), bins + 1)
+        tried = np.maximum(np.histogram(b, edges)[0], 1)
+        chances = np.histogram(b[self.column("reactive")], edges)[0] / tried
+        return (edges[1:] + edges[:-1]) / 2, chances, np.sqrt(chances * (1 - chances) / tried)
+
+    def _weights(self, weighting: str, channel: str) -> FloatArray:
+        return self.areas * self.column(f"weight_{weighting}") * (self.column("channel") == channel)
+
+    def distribution(
+        self, name: str, edges: FloatArray, channel: str, weighting: str = "all"
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the channel's cross section (Å²) in each bin of a column, and its error."""
+        values, weights = self.column(name), self._weights(weighting, channel)
+        known = np.isfinite(values)
+        inside = np.clip(values[known], edges[0], edges[-1])
+        total, squares = (
+            np.histogram(inside, edges, weights=weights[known] ** n)[0] for n in (1, 2)
+        )
+        return total, np.sqrt(squares)
+
+    def energy_partition(
+        self, channel: str, weighting: str = "all"
+    ) -> dict[str, tuple[float, float]]:
+        """Return the mean of each kind of product energy (eV) and its error. Vibration counts from
+        the zero-point level."""
+        kinds = {"translation": self.column("translation_ev")}
+        for k in (1, 2):
+            kinds[f"vibration_{k}"] = self.column(f"vibration_{k}_ev") - self.column(f"zpe_{k}_ev")
+            kinds[f"rotation_{k}"] = self.column(f"rotation_{k}_ev")
+        weights = self._weights(weighting, channel)
+        rows = (weights > 0) & np.isfinite(kinds["vibration_1"])
+        if not rows.any():
+            return {}
+        shares = weights[rows] / weights[rows].sum()
+        means = {name: float(shares @ values[rows]) for name, values in kinds.items()}
+        return {
+            name: (mean, float(np.linalg.norm(shares * (kinds[name][rows] - mean))))
+            for name, mean in means.items()
+        }

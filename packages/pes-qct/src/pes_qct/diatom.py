@@ -1,0 +1,73 @@
+"""Semiclassical (EBK) states of a diatomic molecule on its true potential."""
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.optimize import brentq
+
+from pes_core import Surface
+from pes_core.fragments import Species
+from pes_core.modes import QUANTUM
+from pes_data import FloatArray, InputError
+
+_POINTS = 3000
+
+
+class Diatom:
+    def __init__(self, surface: Surface, species: Species) -> None:
+        self.masses, self.name = surface.molecule.masses, species.name
+        self.reduced = float(self.masses.prod() / self.masses.sum())
+        self.length = float(np.linalg.norm(np.diff(species.modes.positions, axis=0)))
+        lengths = self.length * np.exp(np.arange(-40, 81) / 66)
+        energies = surface.energy(lengths[:, None, None] * np.array([[0, 0, 0], [0, 0, 1.0]]))
+        # A fit may turn over beyond its data; only the well's rising walls are used.
+        rising = np.flatnonzero(np.diff(energies) * np.sign(np.arange(-39.5, 80)) <= 0)
+        well = slice(
+            rising[rising < 39].max(initial=-1) + 1, rising[rising > 40].min(initial=120) + 1
+        )
+        self.potential = CubicSpline(lengths[well], energies[well] - energies[40])
+        self._grid = np.linspace(lengths[well][0], lengths[well][-1], _POINTS)
+        self._heights = self.potential(self._grid)
+
+    def effective(self, squared_momentum: float) -> tuple[FloatArray, FloatArray]:
+        """Return lengths and the effective potential, up to any centrifugal barrier."""
+        heights = self._heights + squared_momentum / (2 * self.reduced * self._grid**2)
+        is_rising = np.diff(heights) > 0
+        bottom = int(np.argmax(is_rising))
+        falling = np.flatnonzero(~is_rising[bottom:] & is_rising.any())
+        end = bottom + falling[0] + 1 if len(falling) else None
+        return self._grid[:end], heights[:end]
+
+    def vibrational_number(self, energy: float, squared_momentum: float) -> float:
+        lengths, heights = self.effective(squared_momentum)
+        action = np.trapezoid(np.sqrt(2 * self.reduced * np.maximum(energy - heights, 0)), lengths)
+        return float(action / (np.pi * QUANTUM) - 0.5)
+
+    def draw(
+        self, v: int, j: int, count: int, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return positions and velocities (count, 2, 3) at times spread evenly over a period."""
+        square = QUANTUM**2 * j * (j + 1)
+        lengths, heights = self.effective(square)
+        highest = min(heights[[0, -1]])
+        if self.vibrational_number(highest, square) <= v:
+            raise InputError(f"{self.name} has no bound state v = {v}, j = {j} on this surface.")
+        energy = brentq(lambda e: self.vibrational_number(e, square) - v, heights.min(), highest)
+        bottom = int(np.argmin(heights))
+        inner = np.interp(energy, heights[bottom::-1], lengths[bottom::-1])
+        outer = np.interp(energy, heights[bottom:], lengths[bottom:])
+
+        def radial(phases: FloatArray) -> tuple[FloatArray, FloatArray]:
+            r = inner + (outer - inner) * np.sin(phases / 2) ** 2
+            rest = energy - self.potential(r) - square / (2 * self.reduced * r**2)
+            return r, np.sqrt(2 * np.maximum(rest, 1e-14) / self.reduced)
+
+        edges = np.linspace(0, np.pi, 41)
+        middles = (edges[1:] + edges[:-1]) / 2
+        times = np.append(0, np.cumsum(np.sin(middles) / radial(middles)[1]))
+        r, speed = radial(np.interp(rng.uniform(0, times[-1], count), times, edges))
+        bond = np.column_stack([r, 0 * r, 0 * r])
+        velocity = np.column_stack(
+            [rng.choice([-1, 1], count) * speed, square**0.5 / (self.reduced * r), 0 * r]
+        )
+        shares = (np.array([-1, 1]) * self.masses[::-1] / self.masses.sum())[:, None]
+        return shares * bond[:, None], shares * velocity[:, None]

@@ -1,0 +1,87 @@
+"""Runs a batch of trajectories until their fragments have parted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pes_core import Surface
+from pes_core.fragments import bond_lengths
+from pes_data import FloatArray, IntArray
+from pes_qct import motion
+
+FINISHED, UNFINISHED, DRIFTING = "finished", "unfinished", "drifting"
+MAX_DRIFT = 0.02  # eV
+_STEPS_BETWEEN_CHECKS = 50
+
+
+@dataclass(frozen=True)
+class Finish:
+    positions: FloatArray  # of a drifting trajectory, the last at which it was sound
+    velocities: FloatArray
+    status: np.ndarray
+    fragments: IntArray  # (n, atoms): the first atom of each one's fragment
+    time: FloatArray  # fs
+    drift: FloatArray  # eV, the largest
+    outside_share: FloatArray
+    strays: FloatArray  # some geometries outside the surface's data
+
+
+def first_atoms(linked: np.ndarray) -> IntArray:
+    """Label atoms (n, atoms) by the first atom to which chains of links (n, atoms, atoms) lead."""
+    reach = linked.astype(np.float32)
+    for _ in range(max(1, int(np.ceil(np.log2(linked.shape[1] - 1 or 1))))):
+        reach = np.minimum(reach @ reach, 1)
+    return np.argmax(reach, axis=2)
+
+
+def propagate(
+    surface: Surface, x: FloatArray, v: FloatArray, dt: float, max_time: FloatArray, gap: float
+) -> Finish:
+    """Integrate by velocity Verlet, until all fragments are `gap` Å apart and receding."""
+    masses, count, step = surface.molecule.masses, len(x), dt / motion.TIME_UNIT
+    kick = np.repeat(step / masses[:, None], 3, axis=1)
+    bonded = 1.6 * bond_lengths(surface.molecule) + 0.5  # with room for hot vibrations
+    end = Finish(
+        x.copy(),
+        v.copy(),
+        np.full(count, UNFINISHED),
+        np.zeros(x.shape[:2], np.int64),
+        np.zeros(count),
+        np.zeros(count),
+        np.zeros(count),
+        x[:0],
+    )
+    x, v, rows, strays = x.copy(), v.copy(), np.arange(count), [x[:0]]
+    energies, forces = surface.energy_and_forces(x)
+    total, checks = energies + motion.kinetic(masses, v), 0
+    while rows.size:
+        v += kick / 2 * forces
+        for number in range(_STEPS_BETWEEN_CHECKS, 0, -1):
+            x += step * v
+            energies, forces = surface.energy_and_forces(x)
+            v += (kick if number > 1 else kick / 2) * forces
+        checks += 1
+        drift = np.nan_to_num(
+            np.abs(energies + motion.kinetic(masses, v) - total[rows]), nan=np.inf, posinf=np.inf
+        )
+        is_sound, time = drift < MAX_DRIFT, checks * _STEPS_BETWEEN_CHECKS * dt
+        end.drift[rows], end.time[rows] = np.maximum(end.drift[rows], drift), time
+        end.status[rows[~is_sound]] = DRIFTING
+        x, v, forces, rows = x[is_sound], v[is_sound], forces[is_sound], rows[is_sound]
+        end.positions[rows], end.velocities[rows] = x, v
+        outside = surface.outside(x)
+        end.outside_share[rows] += outside * _STEPS_BETWEEN_CHECKS * dt
+        strays.append(x[outside][:10])
+
+        distances = np.linalg.norm(x[:, :, None] - x[:, None], axis=-1)
+        end.fragments[rows] = labels = first_atoms(distances < bonded)
+        together = labels[:, :, None] == labels[:, None]
+        weights = together * masses / np.sum(together * masses, axis=2, keepdims=True)
+        receding = np.sum(masses[:, None] * (weights @ x) * (weights @ v), axis=(1, 2)) > 0
+        has_parted = (
+            receding & labels.any(axis=1) & np.all(together | (distances > gap), axis=(1, 2))
+        )
+        end.status[rows[has_parted]] = FINISHED
+        going = ~has_parted & (time < max_time[rows])
+        x, v, forces, rows = x[going], v[going], forces[going], rows[going]
+    return replace(end, outside_share=end.outside_share / end.time, strays=np.concatenate(strays))

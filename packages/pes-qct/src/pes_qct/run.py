@@ -1,0 +1,248 @@
+"""A run of collisions, in blocks whose results depend on nothing but the seed and their number."""
+
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars
+
+from pes_core import ConvergenceError, HoleError, OutsideDataError, Progress, Surface
+from pes_core.fragments import Side, fragments_of, relaxed_side
+from pes_core.modes import one_geometry
+from pes_core.progress import silent
+from pes_core.threads import serial_blas, split_among_threads, thread_count
+from pes_data import FloatArray, InputError
+from pes_qct.analysis import Collisions
+from pes_qct.conditions import Conditions
+from pes_qct.initial import Reactants
+from pes_qct.motion import TIME_UNIT
+from pes_qct.products import final_states
+from pes_qct.propagation import DRIFTING, propagate
+from pes_qct.storage import differences, read_collisions, write_collisions
+
+MAX_TRAJECTORIES = 20_000_000
+_BLOCK, _COSTLY_BLOCK = 1000, 20
+_NEGLIGIBLE = 2e-3  # eV of interaction
+_SAVE_SECONDS = 20.0
+_MOST_LOST, _MOST_OUTSIDE, _MOST_AT_THE_RIM = 0.05, 0.25, 0.03
+
+
+def run_trajectories(
+    surface: Surface,
+    geometry: FloatArray,
+    conditions: Conditions,
+    count: int,
+    *,
+    level: str = "",
+    path: str | Path | None = None,
+    strict: bool = True,
+    progress: Progress = silent,
+) -> Collisions:
+    """Collide the two molecules of `geometry`, which need only be apart.
+
+    The rows go to the Parquet file `path` as they come, and a run that finds it there goes on;
+    `level` names the surface in it. Without `strict`, nothing is refused or run again.
+    """
+    if not 1 <= count <= MAX_TRAJECTORIES:
+        raise InputError(f"Run 1 to {MAX_TRAJECTORIES:,} trajectories, not {count:,}.")
+    geometry, molecule = one_geometry(surface, geometry), surface.molecule
+    if not surface.is_free or len(groups := fragments_of(molecule, geometry)) != 2:
+        raise InputError("The geometry must hold two separate reactants, a few Å apart.")
+    side = relaxed_side(surface, geometry, groups)
+    runner = _Runner(Reactants(surface, side, conditions), conditions, progress)
+    about = {
+        "level": level,
+        "molecule": molecule.to_dict(),
+        "reactants": side.name,
+        "conditions": asdict(runner.conditions),
+        "reduced_mass": float(runner.reactants.reduced),
+        "electronic_share": molecule.multiplicity / side.degeneracy(molecule),
+    }
+    done = None
+    if path is not None and Path(path).exists():
+        done = read_collisions(path)
+        if changed := differences(about, done.about):
+            raise InputError(f"{path} holds a run with another {' and '.join(changed)}.")
+    b_max = conditions.b_max or (done.column("b_max_a").max() if done else runner.pilot(count))
+    for _ in range(6):
+        done = runner.extend(done, about, float(b_max), count, path)
+        rim = done.column("b_a") > 0.9 * done.column("b_max_a").max()
+        crowded = rim & done.column("reactive")
+        if (
+            not strict
+            or crowded.sum() < 2
+            or done.areas[crowded].sum() < _MOST_AT_THE_RIM * done.cross_section()[0]
+        ):
+            break
+        if conditions.b_max or b_max >= runner.widest:
+            raise ConvergenceError(
+                f"Trajectories still react at b_max = {b_max:.2f} Å, so the cross section is too "
+                "small. Raise --b-max, and --separation with it."
+            )
+        done, b_max = None, min(1.3 * b_max, runner.widest)
+    assert done is not None
+    if strict:
+        _require_sound(surface, done)
+    return done
+
+
+def _require_sound(surface: Surface, done: Collisions) -> None:
+    counts, strays = done.counts(), done.strays
+    # Those that are lost are the hard collisions, so they count against the reactive ones.
+    allowed = max(2, _MOST_LOST * (counts["reactive"] or len(done)))
+    if counts["drifting"] > allowed:
+        message = (
+            "{drifting:,} trajectories do not conserve energy, and {reactive:,} react.".format(
+                **counts
+            )
+        )
+        if counts["outside"] and strays is not None and len(strays):
+            raise HoleError(f"{message} The fit has holes.", surface.molecule, strays)
+        raise ConvergenceError(f"{message} Shorten --dt.")
+    if counts["unfinished"] > allowed:
+        raise ConvergenceError(
+            f"{counts['unfinished']:,} trajectories have not finished. Raise --max-time."
+        )
+    shares = done.column("outside_share")[
+        done.column("reactive") if counts["reactive"] else slice(None)
+    ]
+    if shares.mean() > _MOST_OUTSIDE:
+        raise OutsideDataError(
+            f"The trajectories that matter spend {shares.mean():.0%} of their time outside the "
+            "data that the surface was fitted to. Label geometries there and refit.",
+            surface.molecule,
+            done.column("b_a")[:0] if strays is None else strays,
+        )
+
+
+def _interaction_range(surface: Surface, side: Side) -> float:
+    """Return the gap (Å) between the reactants beyond which they barely interact."""
+    first, second = side.species
+    gaps, turns = np.array([5.0, 6, 8, 10, 13, 16, 20, 30]), np.vstack([np.eye(3), -np.eye(3)])
+    x = np.empty((len(gaps), len(turns), *side.positions.shape))
+    x[:, :, second.atoms] = second.modes.positions
+    x[:, :, first.atoms] = (
+        first.modes.positions + ((gaps + _radii(side))[:, None, None] * turns)[:, :, None]
+    )
+    is_felt = np.abs(surface.energy(x) - side.energy).max(axis=1) > _NEGLIGIBLE
+    return float(gaps[min(np.flatnonzero(is_felt).max(initial=-1) + 1, len(gaps) - 1)])
+
+
+def _radii(side: Side) -> float:
+    return float(sum(np.linalg.norm(s.modes.positions, axis=1).max() for s in side.species))
+
+
+class _Runner:
+    def __init__(self, reactants: Reactants, conditions: Conditions, progress: Progress) -> None:
+        self.reactants, self._progress = reactants, progress
+        surface, side = reactants.surface, reactants.side
+        self._gap, self._size = _interaction_range(surface, side), _radii(side)
+        separation = conditions.separation or max(
+            round(self._gap + self._size + 0.5, 1), 1.2 * (conditions.b_max or 0)
+        )
+        if separation < max(self._size + 3, (conditions.b_max or 0) / 0.95):
+            raise InputError(
+                "--separation must exceed --b-max, and leave 3 Å between the reactants."
+            )
+        dt = conditions.dt or round(0.1 * float(surface.molecule.masses.min()) ** 0.5, 2)
+        self.conditions = replace(conditions, separation=separation, dt=dt)
+        self.widest, self._block = 0.95 * separation, _COSTLY_BLOCK if surface.is_costly else _BLOCK
+        self._strays: list[FloatArray] = []
+
+    def pilot(self, count: int) -> float:
+        """Return a b_max well beyond the largest b that reacts in a trial run."""
+        b_max, blocks = (
+            min(self._size + 2.5, self.widest),
+            range(int(np.clip(count // (5 * self._block), 2, 6))),
+        )
+        while True:
+            self._progress("Finding b_max", 0, 1)
+            table = self._blocks([(1, number, self._block) for number in blocks], b_max)
+            largest = table.filter("reactive")["b_a"].to_numpy().max(initial=0.0)
+            if largest < 0.8 * b_max or b_max >= self.widest:
+                is_told = table["reactive"].sum() >= 10
+                return round(
+                    min(
+                        1.25 * largest + 0.2 if is_told else max(b_max - 0.5, 1.25 * largest),
+                        self.widest,
+                    ),
+                    2,
+                )
+            b_max = min(1.6 * b_max, self.widest)
+
+    def extend(
+        self,
+        done: Collisions | None,
+        about: dict[str, Any],
+        b_max: float,
+        count: int,
+        path: str | Path | None,
+    ) -> Collisions:
+        if done is not None and len(done) >= count:
+            return Collisions(done.table[:count], about)
+        first = len(done) // self._block if done else 0
+        tables, saved = [done.table[: first * self._block]] if done else [], time.monotonic()
+        blocks = [
+            (0, n, min(self._block, count - n * self._block))
+            for n in range(first, -(-count // self._block))
+        ]
+        at_once = 4 * thread_count() if self.reactants.surface.is_thread_safe else 1
+        try:
+            for start in range(0, len(blocks), at_once):
+                self._progress("Running trajectories", (first + start) * self._block, count)
+                tables.append(self._blocks(blocks[start : start + at_once], b_max))
+                if path is not None and time.monotonic() - saved > _SAVE_SECONDS:
+                    write_collisions(path, Collisions(polars.concat(tables), about))
+                    saved = time.monotonic()
+        finally:
+            if path is not None and sum(map(len, tables)) > (len(done) if done else 0):
+                write_collisions(path, Collisions(polars.concat(tables), about))
+        return Collisions(polars.concat(tables), about, np.concatenate(self._strays)[:500])
+
+    def _blocks(self, blocks: list[tuple[int, int, int]], b_max: float) -> polars.DataFrame:
+        results: dict[int, tuple[polars.DataFrame, FloatArray]] = {}
+
+        def work(start: int, stop: int) -> None:
+            for i in range(start, stop):
+                with np.errstate(all="ignore"):  # a trajectory in a hole overflows, and is counted
+                    results[i] = self._one_block(*blocks[i], b_max)
+
+        with serial_blas():
+            split_among_threads(
+                work, len(blocks), 1 if self.reactants.surface.is_thread_safe else len(blocks)
+            )
+        self._strays += [results[i][1] for i in range(len(blocks)) if len(self._strays) < 100]
+        return polars.concat([results[i][0] for i in range(len(blocks))])
+
+    def _one_block(
+        self, stream: int, number: int, size: int, b_max: float
+    ) -> tuple[polars.DataFrame, FloatArray]:
+        conditions, surface = replace(self.conditions, b_max=b_max), self.reactants.surface
+        assert conditions.dt and conditions.separation
+        start = self.reactants.draw(
+            conditions, size, np.random.default_rng([conditions.seed, stream, number])
+        )
+        speeds = np.sqrt(2 * start.collision_energy / self.reactants.reduced) / TIME_UNIT
+        limits = conditions.max_time + np.minimum(
+            2 * conditions.separation / speeds, 4 * conditions.max_time
+        )
+        end = propagate(
+            surface, start.positions, start.velocities, conditions.dt, limits, self._gap
+        )
+        columns = {
+            "seed": np.full(size, conditions.seed),
+            "trajectory": number * self._block + np.arange(size),
+            "b_a": start.b,
+            "b_max_a": np.full(size, b_max),
+            "collision_energy_ev": start.collision_energy,
+            "time_fs": end.time,
+            "drift_ev": end.drift,
+            "outside_share": end.outside_share,
+            **final_states(surface, self.reactants.side, end),
+        }
+        strays = np.concatenate(
+            [end.positions[end.status == DRIFTING], end.strays[:: 1 + len(end.strays) // 50]]
+        )
+        return polars.DataFrame(columns), strays
