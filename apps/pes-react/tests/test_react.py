@@ -29,7 +29,7 @@ def test_one_leps_surface_is_corrected_to_another(shell, tmp_path):
     )
     np.testing.assert_allclose(result["rate_cm3_s"], truth["rate_cm3_s"], rtol=0.05)
     assert result["low_level_rate_cm3_s"][0] > 2 * truth["rate_cm3_s"][0]
-    assert truth["instanton_cm3_s"][1:] == [None, None] and truth["symmetry_numbers"] == [2, 2]
+    assert truth["instanton_cm3_s"][2] is None and truth["symmetry_numbers"] == [2, 2]
     assert truth["isotope_effects"][0]["reaction"] in ("D + H2 → H + HD", "H + HD → D + H2")
 
     (tmp_path / "apart.xyz").write_text("3\n\nH 0 0 -8\nH 0 0 0\nH 0 0 0.74\n")

@@ -9,7 +9,6 @@ from pes_data import InputError, Molecule, read_geometry
 from pes_data.units import BOLTZMANN, KCAL_PER_MOL, WAVENUMBER
 from pes_delta.combination import SumSurface
 from pes_rates import find_reaction, fit_arrhenius, rate_constants, rate_sensitivities
-from pes_rates.large_curvature import LargeCurvature
 
 CLHCL = "leps,H-Cl=106.477/1.275/1.868,Cl-Cl=57.983/1.988/2.002,sato=0.115"
 CLHBR = "leps,H-Cl=106.4/1.275/1.867/0.02,H-Br=90.24/1.414/1.851/0.02,Cl-Br=52.09/2.136/1.923"
@@ -61,17 +60,14 @@ def test_large_curvature():
 
 
 def test_excited_products_of_polyrates_test_case():
-    """The PyRate project reports that in Polyrate's runs clhbrtr1 and 3, LCG3 is 3.5 times LCG4."""
+    """As the PyRate project reports of Polyrate's run clhbrtr3, μOMT exceeds both of its parts."""
     reaction = collinear(CLHBR, "Cl H Br", 1.8, 1.5)
     rates = rate_constants(reaction, [200])
     assert (reaction.saddle.energy - reaction.sides[0].energy) / KCAL_PER_MOL == pytest.approx(
         10.9993, abs=1e-3
     )
-    older = LargeCurvature(reaction, rates.profile, rates.barrier.lowest, extend=False)
-    lcg3 = np.exp(rates.barrier.log_kappa(older.probabilities()[0], rates.temperatures))
     assert rates.product_states >= 3
     assert rates.kappas["omt"] > max(rates.kappas["sct"], rates.kappas["lct"])
-    close(lcg3 / rates.kappas["lct"], 3.5, 0.15)
 
 
 def test_a_unimolecular_rate_against_the_harmonic_formula(examples):
@@ -122,7 +118,7 @@ def test_the_sensitivity_follows_finite_differences(ch5):
         for size in (0.05, -0.05)
     )
     found = [target(u) for target in rate_sensitivities(rate_constants(ch5, [300, 1000]))]
-    close(found, np.log(ahead / behind) / 0.1, 0.25)
+    np.testing.assert_allclose(found, np.log(ahead / behind) / 0.1, atol=0.15)
 
 
 def test_an_arrhenius_form_comes_back(ch5):

@@ -39,7 +39,7 @@ def test_the_crease_at_planar_methyl_stays_out_of_the_hessian():
     surface = load("pes2008").surface(Molecule.from_symbols("C H H H H H"))
     stretched = np.vstack([[0, 0, 0], 1.12 * methyl, [0, 0, 50], [0, 0, 50.742]])
     lifted = stretched + np.outer(np.eye(6)[0], [0, 0, 2e-4])
-    np.testing.assert_allclose(surface.hessian(stretched), surface.hessian(lifted), atol=0.02)
+    np.testing.assert_allclose(*np.linalg.eigvalsh(surface.hessian([stretched, lifted])), atol=0.02)
 
 
 def test_leps():

@@ -12,9 +12,10 @@ from pes_delta import DeltaModel, differences
 from pes_pip import PipFit, count_terms, fit_pip
 from pes_sample.reactive import TUBE
 
-# A polynomial's misfit does not average out, so the region that decides the rates must outweigh
-# the rest; at twice this weight, holes open elsewhere.
-TUBE_WEIGHT = 50.0
+# A polynomial's misfit does not average out, so the regions that decide the results must outweigh
+# the rest. At 50, the cross section of H + CD4 came out a third too large.
+TUBE_WEIGHT = 20.0
+_WEIGHTS = {**dict.fromkeys(TUBE, TUBE_WEIGHT), "encounter": 4.0}
 _FORCE_WEIGHT, _RANGE = 0.1, 0.7  # Å
 _MAX_TERMS, _MAX_ORDER, _ROWS_FOR_EACH_TERM = 3500, 10, 5
 
@@ -35,7 +36,7 @@ class PolynomialCorrection:
     def fit(self, data: Dataset) -> Potential:
         """`data` extends that of the last call."""
         data = data.with_columns(
-            fit_weight=np.where(np.isin(data.columns["region"], TUBE), TUBE_WEIGHT, 1.0)
+            fit_weight=[_WEIGHTS.get(region, 1.0) for region in data.columns["region"]]
         )
         data = data if self.low is None else differences(data, self.label_low)
         if self._fit is None:

@@ -20,8 +20,8 @@ from pes_sample import Wanted, select_by_variance, select_farthest
 from pes_sample.reactive import sample_reaction, sample_tube
 from pes_sample.sampling import atoms_apart
 
-_CANDIDATES, _FOR_RATES, _ELSEWHERE = 400, 80, 120
-_TRIAL_TRAJECTORIES = 1000
+_CANDIDATES, _FOR_RATES, _ENCOUNTERS, _ELSEWHERE = 400, 70, 130, 100
+_TRIAL_TRAJECTORIES = 3000
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ class Rounds:
                 else self._data.positions[:0]
             )
             return self._wanted(
-                [self._strays(culprits), sample_tube(self.latest.reaction, 150, seed)], room
+                [self._region("stray", culprits), sample_tube(self.latest.reaction, 150, seed)],
+                room,
             )
         targets, covariance = rate_sensitivities(rates), self.correction.covariance()
         logs = {f"{t:g}": float(np.log(k)) for t, k in zip(rates.temperatures, rates.rate)}
@@ -110,7 +111,7 @@ class Rounds:
         error = np.hypot(spread, np.max(changes, axis=0, where=np.isfinite(changes), initial=0))
         is_steady = bool(np.isfinite(changes).all() and error.max() <= goal.target)
         error = np.hypot(error, self.correction.truncation(targets))  # more points do not cut this
-        strays, holes = self._trial_collisions(surface, seed)
+        strays, encounters, holes = self._trial_collisions(surface, seed)
         note(
             f"{len(self._data):,} points: k({rates.temperatures[0]:g} K) = {rates.rate[0]:.3g} "
             f"± {error[0]:.0%}; {holes} trajectories in holes"
@@ -131,21 +132,31 @@ class Rounds:
             rates.reaction, _CANDIDATES, energy=goal.energy, seed=goal.seed + 1000 * (number + 1)
         )
         wide = wide[np.isin(wide.columns["region"], ("around", "swath", "trajectory"))]
-        wide = Dataset.concatenate([wide.with_columns(trajectory=None), self._strays(strays)])
+        wide = Dataset.concatenate(
+            [wide.with_columns(trajectory=None), self._region("stray", strays)]
+        )
         doubt = (
             covariance.energy_spread(wide.positions)
             if covariance
             else surface.outside(wide.positions)
         )
         return self._wanted(
-            [pool[chosen], wide[np.argsort(-1.0 * doubt, kind="stable")[:_ELSEWHERE]]], room
+            [
+                pool[chosen],
+                self._region("encounter", encounters),
+                wide[np.argsort(-1.0 * doubt, kind="stable")[:_ELSEWHERE]],
+            ],
+            room,
         )
 
-    def _trial_collisions(self, surface: Surface, seed: tuple[int, int]) -> tuple[FloatArray, int]:
-        """Return geometries at which hard collisions leave the data, and how many blow up."""
+    def _trial_collisions(
+        self, surface: Surface, seed: tuple[int, int]
+    ) -> tuple[FloatArray, FloatArray, int]:
+        """Return geometries at which hard collisions leave the data, some of those that react, and
+        how many blow up."""
         reactants = self.latest.reaction.sides[0]
         if len(reactants.species) == 1 or surface.is_costly:
-            return self._data.positions[:0], 0
+            return self._data.positions[:0], self._data.positions[:0], 0
         conditions = Conditions(
             collision_energy=self.goal.energy,
             b_max=2.0,
@@ -155,12 +166,16 @@ class Rounds:
         done = run_trajectories(
             surface, reactants.positions, conditions, _TRIAL_TRAJECTORIES, strict=False
         )
-        assert done.strays is not None
-        return done.strays, done.counts()["drifting"]
+        assert done.strays is not None and done.encounters is not None
+        return (
+            done.strays,
+            np.random.default_rng(seed).permutation(done.encounters)[:_ENCOUNTERS],
+            done.counts()["drifting"],
+        )
 
-    def _strays(self, positions: FloatArray) -> Dataset:
+    def _region(self, name: str, positions: FloatArray) -> Dataset:
         kept = positions[atoms_apart(positions)] if len(positions) else positions
-        return Dataset.from_arrays(self._data.molecule, kept).with_columns(region="stray")
+        return Dataset.from_arrays(self._data.molecule, kept).with_columns(region=name)
 
     def _wanted(self, parts: list[Dataset], room: int) -> Wanted:
         return Wanted(

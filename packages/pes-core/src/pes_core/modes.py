@@ -43,7 +43,9 @@ class NormalModes:
         return self.positions + shifts / np.sqrt(self.molecule.masses)[:, None]
 
 
-def internal_basis(positions: FloatArray, masses: FloatArray, is_free: bool = True) -> FloatArray:
+def internal_basis(
+    positions: FloatArray, masses: FloatArray, is_free: bool = True, is_linear: bool | None = None
+) -> FloatArray:
     """Return orthonormal mass-weighted directions (3 n_atoms, n_modes) that neither translate nor
     rotate the molecule: 3n − 6, or 3n − 5 if it is linear, or all 3n if it is not free."""
     if not is_free:
@@ -51,7 +53,8 @@ def internal_basis(positions: FloatArray, masses: FloatArray, is_free: bool = Tr
     roots = np.sqrt(masses)[:, None]
     arms = centred(positions, masses) * roots
     _, spreads, axes = np.linalg.svd(np.vstack([arms, np.zeros((2, 3))]), full_matrices=False)
-    turning = axes[1:] if spreads[1] <= _LINEAR * spreads[0] else axes
+    is_linear = spreads[1] <= _LINEAR * spreads[0] if is_linear is None else is_linear
+    turning = axes[1:] if is_linear else axes
     rigid = [(roots * axis).ravel() for axis in axes]
     rigid += [np.cross(axis, arms).ravel() for axis in turning if len(masses) > 1]
     return np.linalg.qr(np.array(rigid).T, mode="complete")[0][:, len(rigid) :]

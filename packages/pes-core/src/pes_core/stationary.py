@@ -115,11 +115,11 @@ def _search(
     max_force = max_force if surface.has_forces else max(max_force, 2e-4)
     size = np.max(pair_distances(positions), initial=0.0)
     radius, climbing, age = _LONGEST_STEP / 2, None, _HESSIAN_EVERY
-    lowest, since = np.inf, 0
+    lowest, since, is_bouncing, jump = np.inf, 0, False, forces
     for iteration in range(_MAX_STEPS):
         lowest, since = (float(energy), 0) if energy < lowest - 1e-7 else (lowest, since + 1)
-        if since == _STALLED and not index and (crease := _Crease.near(surface, positions, forces)):
-            return _search(crease, positions, index, max_force, progress)
+        if since >= _STALLED and is_bouncing and not index and not isinstance(surface, _Crease):
+            return _search(_Crease(surface, jump), positions, index, max_force, progress)
         basis = internal_basis(positions, np.ones(len(positions)), surface.is_free)
         gradient = -basis.T @ forces.ravel()
         if np.abs(basis @ gradient).max() < max_force:
@@ -145,7 +145,8 @@ def _search(
         if not np.isfinite(new_energy):
             radius = length / 4
             continue
-        rise = new_energy - energy
+        rise, jump = new_energy - energy, new_forces - forces
+        is_bouncing = surface.has_analytic_hessian and np.vdot(forces, new_forces) < 0
         if length < 0.01:  # here the forces tell more than energies that carry rounding
             rise = -(forces + new_forces).ravel() @ step / 2
         parts = slopes * moves + curvatures * moves**2 / 2
@@ -176,15 +177,6 @@ class _Crease(Surface):
         self.is_free, self.has_analytic_hessian = surface.is_free, surface.has_analytic_hessian
         self._surface = surface
         self._shifts = np.multiply.outer([1, -1], _STRADDLE * across / np.linalg.norm(across))
-
-    @classmethod
-    def near(cls, surface: Surface, positions: FloatArray, forces: FloatArray) -> "_Crease | None":
-        if isinstance(surface, _Crease) or not surface.has_analytic_hessian:
-            return None
-        shifts = cls(surface, forces)._shifts
-        ahead, behind = surface.energy_and_forces(positions + shifts)[1]
-        jump = ahead - behind + 2 * (surface.hessian(positions) @ shifts[0].ravel()).reshape(-1, 3)
-        return cls(surface, jump) if np.linalg.norm(jump) > np.linalg.norm(forces) / 2 else None
 
     def _energy_and_forces(self, batch: FloatArray) -> tuple[FloatArray, FloatArray]:
         energies, forces = self._surface.energy_and_forces(batch[:, None] + self._shifts)

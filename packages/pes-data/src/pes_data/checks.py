@@ -58,6 +58,7 @@ def check_geometries(data: Dataset, length_unit_stated: bool) -> None:
         # Diatomic scans and noble-gas clusters have no bond to go by.
         if np.count_nonzero(~np.isin(numbers, _NOBLE_GASES)) > (2 if len(data) > 1 else 1):
             radii = np.array([covalent_radius(number) for number in numbers])
+            radii[numbers == 1] = 0.37  # as in H2; the usual radius is for bonds to other atoms
             shortest.append((distance / (radii + radii[neighbour.astype(int)])).min(axis=1))
     if shortest and not length_unit_stated:
         stretch = float(np.median(np.concatenate(shortest)))
@@ -91,7 +92,8 @@ def check_labels(data: Dataset, energy_unit_stated: bool) -> None:
         return
     low, slope, high = np.quantile(change[usable] / work[usable], [0.25, 0.5, 0.75])
     # Frames too far apart for the trapezoid rule scatter widely and prove nothing.
-    if (high < -0.3 or high - low < 0.75 * abs(slope)) and not _near_one(slope):
+    scatter = 0.75 if np.count_nonzero(usable) >= 30 else 0.25
+    if (high < -0.3 or high - low < scatter * abs(slope)) and not _near_one(slope):
         raise InputError(f"forces and energies disagree: {_diagnosis(slope)}")
     if stiffness and not energy_unit_stated:
         _check_stiffness(np.concatenate(stiffness))

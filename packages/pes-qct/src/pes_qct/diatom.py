@@ -31,11 +31,11 @@ class Diatom:
     def effective(self, squared_momentum: float) -> tuple[FloatArray, FloatArray]:
         """Return lengths and the effective potential, up to any centrifugal barrier."""
         heights = self._heights + squared_momentum / (2 * self.reduced * self._grid**2)
-        is_rising = np.diff(heights) > 0
-        bottom = int(np.argmax(is_rising))
-        falling = np.flatnonzero(~is_rising[bottom:] & is_rising.any())
+        is_rising, rest = np.diff(heights) > 0, int(np.searchsorted(self._grid, self.length))
+        bottom, wall = rest + int(np.argmax(is_rising[rest:])), int(np.argmax(heights[:rest]))
+        falling = np.flatnonzero(~is_rising[bottom:] & is_rising[rest:].any())
         end = bottom + falling[0] + 1 if len(falling) else None
-        return self._grid[:end], heights[:end]
+        return self._grid[wall:end], heights[wall:end]
 
     def vibrational_number(self, energy: float, squared_momentum: float) -> float:
         lengths, heights = self.effective(squared_momentum)

@@ -24,6 +24,7 @@ class Finish:
     drift: FloatArray  # eV, the largest
     outside_share: FloatArray
     strays: FloatArray  # some geometries outside the surface's data
+    snapshots: tuple[tuple[IntArray, FloatArray], ...] = ()  # rows and positions, if asked for
 
 
 def first_atoms(linked: np.ndarray) -> IntArray:
@@ -35,7 +36,13 @@ def first_atoms(linked: np.ndarray) -> IntArray:
 
 
 def propagate(
-    surface: Surface, x: FloatArray, v: FloatArray, dt: float, max_time: FloatArray, gap: float
+    surface: Surface,
+    x: FloatArray,
+    v: FloatArray,
+    dt: float,
+    max_time: FloatArray,
+    gap: float,
+    record: bool = False,
 ) -> Finish:
     """Integrate by velocity Verlet, until all fragments are `gap` Å apart and receding."""
     masses, count, step = surface.molecule.masses, len(x), dt / motion.TIME_UNIT
@@ -69,6 +76,8 @@ def propagate(
         end.status[rows[~is_sound]] = DRIFTING
         x, v, forces, rows = x[is_sound], v[is_sound], forces[is_sound], rows[is_sound]
         end.positions[rows], end.velocities[rows] = x, v
+        if record:
+            end = replace(end, snapshots=(*end.snapshots, (rows, x.copy())))
         outside = surface.outside(x)
         end.outside_share[rows] += outside * _STEPS_BETWEEN_CHECKS * dt
         strays.append(x[outside][:10])

@@ -14,6 +14,7 @@ from pes_core.modes import one_geometry
 from pes_core.progress import silent
 from pes_core.threads import serial_blas, split_among_threads, thread_count
 from pes_data import FloatArray, InputError
+from pes_data.geometry import pair_distances
 from pes_qct.analysis import Collisions
 from pes_qct.conditions import Conditions
 from pes_qct.initial import Reactants
@@ -25,6 +26,7 @@ from pes_qct.storage import differences, read_collisions, write_collisions
 MAX_TRAJECTORIES = 20_000_000
 _BLOCK, _COSTLY_BLOCK = 1000, 20
 _NEGLIGIBLE = 2e-3  # eV of interaction
+_CLOSE = 1.8  # Å
 _SAVE_SECONDS = 20.0
 _MOST_LOST, _MOST_OUTSIDE, _MOST_AT_THE_RIM = 0.05, 0.25, 0.03
 
@@ -43,7 +45,8 @@ def run_trajectories(
     """Collide the two molecules of `geometry`, which need only be apart.
 
     The rows go to the Parquet file `path` as they come, and a run that finds it there goes on;
-    `level` names the surface in it. Without `strict`, nothing is refused or run again.
+    `level` names the surface in it. Without `strict` it is a trial run: nothing is refused, and
+    reactive encounters are kept.
     """
     if not 1 <= count <= MAX_TRAJECTORIES:
         raise InputError(f"Run 1 to {MAX_TRAJECTORIES:,} trajectories, not {count:,}.")
@@ -51,7 +54,7 @@ def run_trajectories(
     if not surface.is_free or len(groups := fragments_of(molecule, geometry)) != 2:
         raise InputError("The geometry must hold two separate reactants, a few Å apart.")
     side = relaxed_side(surface, geometry, groups)
-    runner = _Runner(Reactants(surface, side, conditions), conditions, progress)
+    runner = _Runner(Reactants(surface, side, conditions), conditions, not strict, progress)
     about = {
         "level": level,
         "molecule": molecule.to_dict(),
@@ -135,7 +138,9 @@ def _radii(side: Side) -> float:
 
 
 class _Runner:
-    def __init__(self, reactants: Reactants, conditions: Conditions, progress: Progress) -> None:
+    def __init__(
+        self, reactants: Reactants, conditions: Conditions, record: bool, progress: Progress
+    ) -> None:
         self.reactants, self._progress = reactants, progress
         surface, side = reactants.surface, reactants.side
         self._gap, self._size = _interaction_range(surface, side), _radii(side)
@@ -150,6 +155,7 @@ class _Runner:
         self.conditions = replace(conditions, separation=separation, dt=dt)
         self.widest, self._block = 0.95 * separation, _COSTLY_BLOCK if surface.is_costly else _BLOCK
         self._strays: list[FloatArray] = []
+        self._record, self._encounters = record, [np.empty((0, *side.positions.shape))]
 
     def pilot(self, count: int) -> float:
         """Return a b_max well beyond the largest b that reacts in a trial run."""
@@ -199,10 +205,15 @@ class _Runner:
         finally:
             if path is not None and sum(map(len, tables)) > (len(done) if done else 0):
                 write_collisions(path, Collisions(polars.concat(tables), about))
-        return Collisions(polars.concat(tables), about, np.concatenate(self._strays)[:500])
+        return Collisions(
+            polars.concat(tables),
+            about,
+            np.concatenate(self._strays)[:500],
+            np.concatenate(self._encounters),
+        )
 
     def _blocks(self, blocks: list[tuple[int, int, int]], b_max: float) -> polars.DataFrame:
-        results: dict[int, tuple[polars.DataFrame, FloatArray]] = {}
+        results: dict[int, tuple[polars.DataFrame, FloatArray, list[FloatArray]]] = {}
 
         def work(start: int, stop: int) -> None:
             for i in range(start, stop):
@@ -214,11 +225,12 @@ class _Runner:
                 work, len(blocks), 1 if self.reactants.surface.is_thread_safe else len(blocks)
             )
         self._strays += [results[i][1] for i in range(len(blocks)) if len(self._strays) < 100]
+        self._encounters += [part for i in range(len(blocks)) for part in results[i][2]]
         return polars.concat([results[i][0] for i in range(len(blocks))])
 
     def _one_block(
         self, stream: int, number: int, size: int, b_max: float
-    ) -> tuple[polars.DataFrame, FloatArray]:
+    ) -> tuple[polars.DataFrame, FloatArray, list[FloatArray]]:
         conditions, surface = replace(self.conditions, b_max=b_max), self.reactants.surface
         assert conditions.dt and conditions.separation
         start = self.reactants.draw(
@@ -229,7 +241,13 @@ class _Runner:
             2 * conditions.separation / speeds, 4 * conditions.max_time
         )
         end = propagate(
-            surface, start.positions, start.velocities, conditions.dt, limits, self._gap
+            surface,
+            start.positions,
+            start.velocities,
+            conditions.dt,
+            limits,
+            self._gap,
+            self._record,
         )
         columns = {
             "seed": np.full(size, conditions.seed),
@@ -245,4 +263,6 @@ class _Runner:
         strays = np.concatenate(
             [end.positions[end.status == DRIFTING], end.strays[:: 1 + len(end.strays) // 50]]
         )
-        return polars.DataFrame(columns), strays
+        reacted = [x[np.asarray(columns["reactive"])[rows]] for rows, x in end.snapshots]
+        close = [x[pair_distances(x).max(axis=1) < 2 * self._size + _CLOSE] for x in reacted]
+        return polars.DataFrame(columns), strays, close

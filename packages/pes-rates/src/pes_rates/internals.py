@@ -90,15 +90,11 @@ def choose_internals(
         others = sorted(set(range(n_atoms)) - set(atoms))
         axis, arms = _unit(path[:, k] - path[:, i]), _unit(path[:, others] - path[:, j, None])
         sines = np.linalg.norm(np.cross(axis[:, None], arms), axis=-1)
-        bend = np.linalg.norm(
-            _unit(path[:, i] - path[:, j]) + _unit(path[:, k] - path[:, j]), axis=1
-        )
-        if bend.max() < 1e-4:
-            continue  # Exactly straight, it has no gradient and so corrects nothing.
         if others and sines.min(axis=0).max() > _OFF_AXIS:
             reference = others[int(np.argmax(sines.min(axis=0)))]
             chosen += [Internal(measure, (*atoms, reference)) for measure in (_across, _towards)]
-        else:
+        elif len(reaction.saddle.modes.quanta) < 3 * n_atoms - 5:
+            # In a linear molecule the bend has no gradient, and so corrects nothing.
             chosen.append(Internal(_angle, atoms))
     return chosen
 

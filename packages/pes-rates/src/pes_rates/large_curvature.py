@@ -41,18 +41,10 @@ class _Stretch:
 
 
 class LargeCurvature:
-    def __init__(
-        self, reaction: Reaction, profile: Profile, lowest: float, extend: bool = True
-    ) -> None:
-        """Without `extend`, the adiabatic stretches are never shortened, which is LCG3."""
+    def __init__(self, reaction: Reaction, profile: Profile, lowest: float) -> None:
         if reaction.sides[1].ground_state > reaction.sides[0].ground_state:
             reaction, profile = reaction.reversed(), profile.reversed()  # P is the same both ways
-        self._reaction, self._profile, self._lowest, self._extend = (
-            reaction,
-            profile,
-            lowest,
-            extend,
-        )
+        self._reaction, self._profile, self._lowest = reaction, profile, lowest
         self._points, self._tangents = (
             CubicSpline(profile.arc, a) for a in (profile.points, profile.tangents)
         )
@@ -171,11 +163,8 @@ class LargeCurvature:
         for k, s in enumerate(stretches):
             place = (lambda d: d) if k == 0 else (lambda d: length - d)
             excess = surface(place(s.z)) + s.relaxed - s.adiabatic
-            if self._extend:
-                limits[k] = _last_without_excess(s.z, excess, limits[k])
-                offsets.append(np.interp(limits[k], s.z, s.adiabatic) - surface(place(limits[k])))
-            else:
-                offsets.append(np.interp(limits[k], s.z, s.relaxed))
+            limits[k] = _last_without_excess(s.z, excess, limits[k])
+            offsets.append(np.interp(limits[k], s.z, s.adiabatic) - surface(place(limits[k])))
         inner = surface(z) + np.interp(z, [limits[0], length - limits[1]], offsets)
         is_inner = (z > limits[0]) & (length - z > limits[1])
         slants = np.where(

@@ -92,8 +92,8 @@ def path_profile(
     # The gradient's direction is too sensitive to tiny departures from the path to serve.
     curve = CubicSpline(arc, points)
     tangents = curve(arc, 1) / np.linalg.norm(curve(arc, 1), axis=1, keepdims=True)
-    count = len(reaction.saddle.modes.quanta)
-    bases = np.array([internal_basis(x, masses)[:, -count:] for x in positions])
+    is_linear = len(reaction.saddle.modes.quanta) == len(scale) - 5
+    bases = np.array([internal_basis(x, masses, is_linear=is_linear) for x in positions])
     across = bases @ np.linalg.svd(tangents[:, None] @ bases)[2][:, 1:].mT
     squares, vectors = np.linalg.eigh(across.mT @ (hessians / np.outer(scale, scale)) @ across)
     return Profile(

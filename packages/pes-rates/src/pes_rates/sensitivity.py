@@ -45,7 +45,8 @@ def rate_sensitivities(rates: Rates) -> list[Functional]:
         2 * _NUDGE
     )
     positions, size = profile.positions[nodes], len(profile.scale)
-    units = np.broadcast_to(np.eye(size), (len(nodes), size, size))
+    tangents = profile.tangents[nodes]
+    units = (tangents * profile.scale)[:, None]
     bending = curvilinear_terms(profile.internals, positions, units) if profile.internals else None
     reactants = rates.reaction.sides[0]
     rest, quanta = [], []
@@ -61,7 +62,9 @@ def rate_sensitivities(rates: Rates) -> list[Functional]:
             surface, positions, profile.quanta[nodes], profile.modes[nodes], along, b
         )
         if bending is not None:
-            pulls = np.einsum("nkij,nij->nk", bending, matrices).reshape(positions.shape)
+            # On the new path too the gradient lies along it, so only that part of ∇u counts.
+            sizes = np.einsum("nij,nij->n", bending[:, 0], matrices)
+            pulls = (sizes[:, None] * tangents / profile.scale).reshape(positions.shape)
             path.append(Functional(positions, np.zeros(len(nodes)), pulls))
         start = _free_energy(
             surface,
