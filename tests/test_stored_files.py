@@ -10,6 +10,7 @@ import pytest
 from pes_core import load
 from pes_data import read
 from pes_dmc import diffuse
+from pes_qct import read_collisions
 from pes_sample import LabelStore, label
 
 STORED = Path(__file__).parent / "stored"
@@ -53,6 +54,12 @@ def test_checkpoint(data):
     )
     assert "Diffusing" not in steps
     np.testing.assert_array_equal(state.trace, EXPECTED["dmc-checkpoint-v1.h5"])
+
+
+def test_trajectories():
+    done = read_collisions(STORED / "trajectories-v1.parquet")
+    assert len(done) == 40 and done.about["reactants"] == "D + H2"
+    assert done.cross_section() == pytest.approx(EXPECTED["trajectories-v1.parquet"])
 
 
 def test_zpe_study(shell, tmp_path):

@@ -10,6 +10,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from pes_cli.console import Rows
 from pes_data.atomic import atomic_path
@@ -20,6 +21,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 62rem; m
 h2 { border-bottom: 1px solid #d5dbe3; margin-top: 2.2rem }
 .headline { font-size: 1.9rem; font-weight: 600; color: #1f5fa8; margin: .3rem 0 }
 table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }
+td { white-space: pre-wrap }
 td, th { padding: .2rem 1.6rem .2rem 0; text-align: left; border-bottom: 1px solid #e8ecf1 }
 figure { margin: 1rem 0 } img { max-width: 100% } figcaption { color: #566274; font-size: .9rem }
 """
@@ -59,6 +61,10 @@ class Report:
             size = (min(10, 6 * columns), (3.4 if columns < 3 else 2.5) * rows)
             figure = Figure(figsize=size, layout="constrained")
             yield [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+            for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+                if axis.get_scale() == "log":  # its usual labels are mathematics, which is off
+                    axis.set_major_formatter(LogFormatter())
+                    axis.set_minor_formatter(LogFormatter(labelOnlyBase=False))
             image = io.BytesIO()
             figure.savefig(image, format="png", dpi=150)
         source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

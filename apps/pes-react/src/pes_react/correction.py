@@ -10,6 +10,7 @@ from pes_core.uncertainty import Covariance, Functional
 from pes_data import Dataset, FloatArray
 from pes_delta import DeltaModel, differences
 from pes_pip import PipFit, count_terms, fit_pip
+from pes_sample import label
 from pes_sample.reactive import TUBE
 
 # A polynomial's misfit does not average out, so the regions that decide the results must outweigh
@@ -29,7 +30,6 @@ class PolynomialCorrection:
     group: PermutationGroup
     separable: bool
     order: int | None
-    seed: int
     progress: Progress
     _fit: PipFit | None = None
 
@@ -38,20 +38,9 @@ class PolynomialCorrection:
         data = data.with_columns(
             fit_weight=[_WEIGHTS.get(region, 1.0) for region in data.columns["region"]]
         )
-        data = data if self.low is None else differences(data, self.label_low)
+        self._fitted = data = data if self.low is None else differences(data, self.label_low)
         if self._fit is None:
-            self._fit = fit_pip(
-                data,
-                order=self.order or self._highest_order(data),
-                range=_RANGE,
-                symmetry=self.group,
-                separable=self.separable,
-                weights="none",
-                force_weight=_FORCE_WEIGHT,
-                holdout=0,
-                seed=self.seed,
-                progress=self.progress,
-            )
+            self._fit = self._fitted_to(data, self.order or self._highest_order(data))
         elif len(more := data[len(self._fit.train.energies) :]):
             self._fit = self._fit.extended(more, self.progress)
         return (
@@ -68,10 +57,26 @@ class PolynomialCorrection:
             order += 1
         return order
 
-    def truncation(self, targets: Sequence[Functional]) -> FloatArray:
-        """Estimate what higher orders would still change: half of what the last one did."""
+    def misfit(self, targets: Sequence[Functional]) -> FloatArray:
+        """Estimate each target's systematic error: the larger of half what the last order changed,
+        and what a second fit finds in the residuals close to the path."""
         assert self._fit is not None
-        last, before = (
-            m.surface(m.molecule) for m in (self._fit.model, self._fit.one_order_lower())
+        model, before = self._fit.model, self._fit.one_order_lower()
+        near = self._fitted[np.isin(self._fitted.columns["region"], TUBE)]
+        residuals = differences(near, lambda frames: label(model, frames).data, compare=False)
+        rest = self._fitted_to(residuals, min(model.order, self._highest_order(near))).model
+        last, lower, missed = (m.surface(m.molecule) for m in (model, before, rest))
+        return np.array([max(abs(t(last) - t(lower)) / 2, abs(t(missed))) for t in targets])
+
+    def _fitted_to(self, data: Dataset, order: int) -> PipFit:
+        return fit_pip(
+            data,
+            order=order,
+            range=_RANGE,
+            symmetry=self.group,
+            separable=self.separable,
+            weights="none",
+            force_weight=_FORCE_WEIGHT,
+            holdout=0,
+            progress=self.progress,
         )
-        return np.array([abs(target(last) - target(before)) / 2 for target in targets])

@@ -21,7 +21,8 @@ from pes_sample.reactive import sample_reaction, sample_tube
 from pes_sample.sampling import atoms_apart
 
 _CANDIDATES, _FOR_RATES, _ENCOUNTERS, _ELSEWHERE = 400, 70, 130, 100
-_TRIAL_TRAJECTORIES = 3000
+_TRIAL_TRAJECTORIES, _HOTTEST = 3000, 3000
+_HARDER = 1.25  # trial collisions find holes that those asked for would rarely meet
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Rounds:
         spread = np.sqrt([covariance.variance(target) for target in targets]) if covariance else 0.0
         error = np.hypot(spread, np.max(changes, axis=0, where=np.isfinite(changes), initial=0))
         is_steady = bool(np.isfinite(changes).all() and error.max() <= goal.target)
-        error = np.hypot(error, self.correction.truncation(targets))  # more points do not cut this
+        error = np.hypot(error, self.correction.misfit(targets))  # more points do not cut this
         strays, encounters, holes = self._trial_collisions(surface, seed)
         note(
             f"{len(self._data):,} points: k({rates.temperatures[0]:g} K) = {rates.rate[0]:.3g} "
@@ -152,13 +153,13 @@ class Rounds:
     def _trial_collisions(
         self, surface: Surface, seed: tuple[int, int]
     ) -> tuple[FloatArray, FloatArray, int]:
-        """Return geometries at which hard collisions leave the data, some of those that react, and
-        how many blow up."""
+        """Return geometries at which hard collisions are hottest or leave the data, some of those
+        that react, and how many blow up."""
         reactants = self.latest.reaction.sides[0]
         if len(reactants.species) == 1 or surface.is_costly:
             return self._data.positions[:0], self._data.positions[:0], 0
         conditions = Conditions(
-            collision_energy=self.goal.energy,
+            collision_energy=_HARDER * self.goal.energy,
             b_max=2.0,
             max_time=500,
             seed=1000 * seed[0] + seed[1],
@@ -166,9 +167,10 @@ class Rounds:
         done = run_trajectories(
             surface, reactants.positions, conditions, _TRIAL_TRAJECTORIES, strict=False
         )
-        assert done.strays is not None and done.encounters is not None
+        assert done.strays is not None and done.encounters is not None and done.head_on is not None
+        hottest = done.head_on[np.argsort(-surface.energy(done.head_on))[:_HOTTEST]]
         return (
-            done.strays,
+            np.concatenate([done.strays, hottest]),
             np.random.default_rng(seed).permutation(done.encounters)[:_ENCOUNTERS],
             done.counts()["drifting"],
         )

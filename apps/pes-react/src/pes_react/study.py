@@ -102,7 +102,6 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
             else high_surface.permutations & low_surface.permutations,
             any(len(side.species) > 1 for side in reaction.sides),
             plan.order,
-            plan.seed,
             progress,
         )
         label = labeller(

@@ -10,7 +10,7 @@ from pes_cli.views import qct, rates
 from pes_react.study import Study
 
 ERROR_MEANING = (
-    "the fit's variance, and its change over two rounds and with its last order; not the rate "
+    "the fit's variance, its change over two rounds, and its estimated misfit; not the rate "
     "theory or the level of theory"
 )
 

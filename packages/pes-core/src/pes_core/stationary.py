@@ -146,7 +146,7 @@ def _search(
             radius = length / 4
             continue
         rise, jump = new_energy - energy, new_forces - forces
-        is_bouncing = surface.has_analytic_hessian and np.vdot(forces, new_forces) < 0
+        is_bouncing = surface.has_analytic_hessian and bool(np.vdot(forces, new_forces) < 0)
         if length < 0.01:  # here the forces tell more than energies that carry rounding
             rise = -(forces + new_forces).ravel() @ step / 2
         parts = slopes * moves + curvatures * moves**2 / 2

@@ -90,16 +90,19 @@ class DeltaModel(Potential):
         return cls(baseline, from_record(record.children["correction"]), witness)
 
 
-def differences(data: Dataset, label: Callable[[Dataset], Dataset]) -> Dataset:
+def differences(
+    data: Dataset, label: Callable[[Dataset], Dataset], compare: bool = True
+) -> Dataset:
     """Return the labels less those of a baseline, which `label` computes.
 
     Frames that `label` drops are dropped. Each frame's whole energy is kept in a column, by which
-    learners weight it.
+    learners weight it. With `compare`, labels in the wrong unit or sign are refused.
     """
     data.require_energies()
     low = label(data.with_columns(**{_ROW: np.arange(len(data))}))
     high = data[low.columns[_ROW].astype(np.int64)]
-    _require_comparable(high, low)
+    if compare:
+        _require_comparable(high, low)
     difference = replace(
         high,
         energies=high.energies - low.energies,

@@ -24,6 +24,7 @@ class Collisions:
     about: dict[str, Any]  # surface, reactants and conditions
     strays: FloatArray | None = None  # geometries outside the data, or just before a blow-up
     encounters: FloatArray | None = None  # of reactive trajectories at close range, in a trial run
+    head_on: FloatArray | None = None  # geometries of the hardest collisions, in a trial run
 
     def __len__(self) -> int:
         return len(self.table)

@@ -26,7 +26,7 @@ from pes_qct.storage import differences, read_collisions, write_collisions
 MAX_TRAJECTORIES = 20_000_000
 _BLOCK, _COSTLY_BLOCK = 1000, 20
 _NEGLIGIBLE = 2e-3  # eV of interaction
-_CLOSE = 1.8  # Å
+_CLOSE, _HEAD_ON = 1.8, 0.7  # Å
 _SAVE_SECONDS = 20.0
 _MOST_LOST, _MOST_OUTSIDE, _MOST_AT_THE_RIM = 0.05, 0.25, 0.03
 
@@ -156,6 +156,7 @@ class _Runner:
         self.widest, self._block = 0.95 * separation, _COSTLY_BLOCK if surface.is_costly else _BLOCK
         self._strays: list[FloatArray] = []
         self._record, self._encounters = record, [np.empty((0, *side.positions.shape))]
+        self._head_on = self._encounters.copy()
 
     def pilot(self, count: int) -> float:
         """Return a b_max well beyond the largest b that reacts in a trial run."""
@@ -210,10 +211,13 @@ class _Runner:
             about,
             np.concatenate(self._strays)[:500],
             np.concatenate(self._encounters),
+            np.concatenate(self._head_on),
         )
 
     def _blocks(self, blocks: list[tuple[int, int, int]], b_max: float) -> polars.DataFrame:
-        results: dict[int, tuple[polars.DataFrame, FloatArray, list[FloatArray]]] = {}
+        results: dict[
+            int, tuple[polars.DataFrame, FloatArray, list[FloatArray], list[FloatArray]]
+        ] = {}
 
         def work(start: int, stop: int) -> None:
             for i in range(start, stop):
@@ -226,11 +230,12 @@ class _Runner:
             )
         self._strays += [results[i][1] for i in range(len(blocks)) if len(self._strays) < 100]
         self._encounters += [part for i in range(len(blocks)) for part in results[i][2]]
+        self._head_on += [part for i in range(len(blocks)) for part in results[i][3]]
         return polars.concat([results[i][0] for i in range(len(blocks))])
 
     def _one_block(
         self, stream: int, number: int, size: int, b_max: float
-    ) -> tuple[polars.DataFrame, FloatArray, list[FloatArray]]:
+    ) -> tuple[polars.DataFrame, FloatArray, list[FloatArray], list[FloatArray]]:
         conditions, surface = replace(self.conditions, b_max=b_max), self.reactants.surface
         assert conditions.dt and conditions.separation
         start = self.reactants.draw(
@@ -265,4 +270,5 @@ class _Runner:
         )
         reacted = [x[np.asarray(columns["reactive"])[rows]] for rows, x in end.snapshots]
         close = [x[pair_distances(x).max(axis=1) < 2 * self._size + _CLOSE] for x in reacted]
-        return polars.DataFrame(columns), strays, close
+        hard = [x[start.b[rows] < _HEAD_ON] for rows, x in end.snapshots]
+        return polars.DataFrame(columns), strays, close, hard
