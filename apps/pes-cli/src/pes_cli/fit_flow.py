@@ -57,11 +57,12 @@ Learn = Callable[..., Fitted]
 
 
 def run_fit(
-    learn: Learn, files: list[Path], output: Path, options: FitOptions, source: DataOptions
+    learn: Learn, files: list[Path], output: Path, options: FitOptions, source: DataOptions, parts: Any = None
 ) -> None:
+    """`parts` stand in for the data, if the learner reads the files itself."""
     check_outputs([output, options.report], [*files, options.baseline or ""])
     use_threads(options.threads)
-    data = source.read(files, need_energies=True)
+    data = parts or source.read(files, need_energies=True)
     with progress_bars() as progress:
         if options.baseline is None:
             fitted = _fit(learn, data, options, within=None, progress=progress)
@@ -80,7 +81,7 @@ def _fit(learn: Learn, data: "Dataset", options: FitOptions, **common: Any) -> F
     members: list[Fitted] = []
 
     def member(frames: "Dataset") -> "Potential":
-        members.append(learn(frames, holdout=0, seed=options.seed, **common))
+        members.append(learn(frames, holdout=0, seed=options.seed + len(members), **common))
         return members[-1].model
 
     train, held = data.split(options.holdout, options.seed)
@@ -133,7 +134,7 @@ def _show(fitted: Fitted, output: Path, options: FitOptions) -> None:
         "train": errors.keys(fitted.train),
         "holdout": fitted.holdout and errors.keys(fitted.holdout),
     }
-    summary = [("molecule", fitted.model.molecule), *fitted.summary]
+    summary = [("molecule", fitted.model.molecule or "any of its elements"), *fitted.summary]
     show(fitted.result | scores, options.as_json, summary, errors.table(sets))
     if options.report:
         from pes_cli.report import Report
@@ -144,6 +145,8 @@ def _show(fitted: Fitted, output: Path, options: FitOptions) -> None:
         page.table(summary)
         page.section("Errors")
         errors.plot(page, sets)
+        if curve := fitted.result.get("learning_curve"):
+            errors.plot_learning_curve(page, curve)
         if len(fitted.trials) > 1:
             page.section("Candidates", "Errors on held-out frames. The lowest score was chosen.")
             page.table(fitted.trials, header=True)

@@ -6,6 +6,8 @@ from pes_cli.commands import (
     datasets,
     dmc,
     fitting,
+    md,
+    networks,
     paths,
     qct,
     rates,
@@ -24,12 +26,16 @@ command(app, "select", selection.select)
 command(app, "label", sampling.label)
 command(fit, "pip", fitting.pip)
 command(fit, "gdml", fitting.gdml)
+command(fit, "pipnn", networks.pipnn)
+for kind in networks.DESCRIPTIONS:
+    command(fit, kind, networks.command_for(kind))
 app.add_typer(fit, name="fit")
 command(app, "test", fitting.test)
 command(app, "compare", compare.compare)
 command(app, "opt", stationary.opt)
 command(app, "freq", stationary.freq)
 command(app, "path", paths.path)
+command(app, "md", md.md)
 command(app, "dmc", dmc.dmc)
 command(app, "instanton", paths.instanton)
 command(app, "rates", rates.rates)

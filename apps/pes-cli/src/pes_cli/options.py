@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -21,7 +22,7 @@ SurfaceName = Annotated[
         metavar="SURFACE", help="A model file, xtb, another built-in name, or python:MODULE:NAME."
     ),
 ]
-GeometryFile = Annotated[Path, Argument(metavar="GEOMETRY", help="An xyz, extxyz or HDF5 file.")]
+GeometryFile = Annotated[Path, Argument(metavar="GEOMETRY", help="A file, SMILES, or a sequence.")]
 DataFiles = Annotated[list[Path], Argument(metavar="DATA...", help="xyz, extxyz or HDF5 files.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
@@ -34,6 +35,7 @@ Scheduler = Annotated[
     str | None,
     Option(help="Label on a cluster: a Dask address or scheduler file, slurm,... or pbs,..."),
 ]
+Device = Annotated[str, Option(help="For networks: auto (a GPU if there is one), cpu or cuda[:N].")]
 Charge = Annotated[int | None, Option(help="Total charge.  [default: the file's, or 0]")]
 Multiplicity = Annotated[int | None, Option(help="2S + 1.  [default: the file's, or the lowest]")]
 LengthUnit = Annotated[str | None, Option(help="angstrom (the default), bohr, nm or pm.")]
@@ -56,13 +58,16 @@ class GeometryOptions:
         from pes_data import Frame, InputError, read
         from pes_data.xyz_syntax import is_number, number
 
-        data = read(
-            path,
-            length_unit=self.length_unit,
-            charge=self.charge,
-            multiplicity=self.multiplicity,
-            labels=False,
-        )
+        if re.search(r"\.[a-z][a-z0-9]+$", path.name, re.I) or os.path.lexists(path):
+            data = read(
+                path,
+                length_unit=self.length_unit,
+                charge=self.charge,
+                multiplicity=self.multiplicity,
+                labels=False,
+            )
+        else:
+            data = self._built(str(path))
         if not -len(data) <= (self.frame or 0) < len(data):
             raise InputError(f"{path}: no frame {self.frame}; it has {len(data)}, counted from 0.")
         if len(data) > 1 and self.frame is None:
@@ -79,6 +84,21 @@ class GeometryOptions:
             isotopes[int(atom)] = number(name) if is_number(name) else name
         chosen = data[self.frame or 0]
         return Frame(chosen.molecule.with_isotopes(isotopes), chosen.positions)
+
+    def _built(self, text: str) -> "Dataset":
+        from pes_data import Dataset, InputError, Molecule
+        from pes_sample.structures import Structure
+
+        try:
+            structure = Structure.of(text)
+        except InputError as error:
+            raise InputError(f"{text}: no such file. {error}") from error
+        own = structure.molecule
+        if self.charge not in (None, own.charge):
+            raise InputError(f"{text} has charge {own.charge}, not {self.charge}.")
+        molecule = Molecule(own.numbers, own.masses, own.charge, self.multiplicity or own.multiplicity)
+        note(f"Built {molecule} in its lowest force-field conformer: {' '.join(molecule.symbols)}")
+        return Dataset.from_arrays(molecule, structure.embedded(30)[:1])
 
     def read_like(self, path: Path, molecule: "Molecule") -> "FloatArray":
         """Return the positions in a second file of the same atoms."""
@@ -161,6 +181,12 @@ def use_threads(count: int | None) -> None:
     from pes_core import set_threads
 
     set_threads(count)
+
+
+def use_device(name: str) -> None:
+    from pes_core.threads import set_device
+
+    set_device(name.lower())
 
 
 def numbers(option: str, text: str) -> list[float]:

@@ -38,7 +38,7 @@ class PolynomialCorrection:
         data = data.with_columns(
             fit_weight=[_WEIGHTS.get(region, 1.0) for region in data.columns["region"]]
         )
-        self._fitted = data = data if self.low is None else differences(data, self.label_low)
+        self.fitted = data = data if self.low is None else differences(data, self.label_low)
         if self._fit is None:
             self._fit = self._fitted_to(data, self.order or self._highest_order(data))
         elif len(more := data[len(self._fit.train.energies) :]):
@@ -62,7 +62,7 @@ class PolynomialCorrection:
         and what a second fit finds in the residuals close to the path."""
         assert self._fit is not None
         model, before = self._fit.model, self._fit.one_order_lower()
-        near = self._fitted[np.isin(self._fitted.columns["region"], TUBE)]
+        near = self.fitted[np.isin(self.fitted.columns["region"], TUBE)]
         residuals = differences(near, lambda frames: label(model, frames).data, compare=False)
         rest = self._fitted_to(residuals, min(model.order, self._highest_order(near))).model
         last, lower, missed = (m.surface(m.molecule) for m in (model, before, rest))

@@ -1,5 +1,6 @@
 """The `pes-react` command."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,11 @@ from pes_cli.commands.qct import CollisionOptions
 from pes_cli.commands.rates import RateOptions, SaddleFile
 from pes_cli.console import note, progress_bars, show
 from pes_cli.options import GeometryOptions, Json, ReportFile, Scheduler, Seed, Threads
+
+
+class Correction(StrEnum):
+    polynomial = "polynomial"
+    perceptron = "perceptron"
 
 
 def react(
@@ -30,6 +36,8 @@ def react(
     direct: Annotated[
         bool, Option("--direct", help="Fit the high level itself; the low level only samples.")
     ] = False,
+    correction: Annotated[Correction, Option(help="A perceptron is fitted to the polynomial's points.")] = Correction.polynomial,
+    max_minutes: Annotated[float, Option(min=0.01, help="The perceptron's training time.")] = 10.0,
     settings: RateOptions,
     collision: CollisionOptions,
     seed: Seed = 0,
@@ -43,6 +51,7 @@ def react(
 
     The folder keeps the labels, model, result and report. The same command again resumes.
     """
+    from pes_cli.networks import require_networks
     from pes_cli.options import check_outputs, use_threads
     from pes_cli.study import write_json
     from pes_cli.views.rates import imaginary_warning
@@ -53,6 +62,8 @@ def react(
     folder = output or Path(f"react-{file.name.partition('.')[0]}")
     check_outputs([report], [file, low, high, *settings.files])
     use_threads(threads)
+    if correction is Correction.perceptron:
+        require_networks()
     plan = Plan(
         geometry.read(file),
         geometry,
@@ -65,6 +76,7 @@ def react(
         collision,
         seed,
         scheduler,
+        max_minutes if correction is Correction.perceptron else None,
     )
     with progress_bars() as progress, local_workers() as workers:
         study = run_study(plan, folder, workers, progress)

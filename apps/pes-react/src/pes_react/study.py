@@ -1,7 +1,7 @@
 """Wires sampling, labelling, correction, rates and trajectories together."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from pes_data.container import Record
 from pes_qct import Collisions, run_trajectories
 from pes_rates import Rates
 from pes_react.correction import PolynomialCorrection
+from pes_react.perceptron import perceptron_like
 from pes_react.rounds import Estimate, Goal, Rounds
 from pes_sample import LabelStore, in_parallel, refine, workers_for
 
@@ -39,6 +40,7 @@ class Plan:
     collision: CollisionOptions
     seed: int
     scheduler: str | None
+    perceptron_minutes: float | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Study:
     failed: int
     history: list[dict[str, Any]]
     collisions: dict[str, Collisions]
+    polynomial: Rates | None  # if the final rates are the perceptron's
 
 
 def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -> Study:
@@ -129,10 +132,15 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
             max_rounds=_MAX_ROUNDS,
             folder=folder / "rounds",
         )
-        collisions = {}
+        collisions, final, corrected = {}, refined.result, refined.potential
+        if plan.perceptron_minutes:
+            exact, corrected = perceptron_like(correction, plan.perceptron_minutes, plan.seed, folder, progress)
+            exact.save(folder / "perceptron.h5")
+            rates = rates_on(bind(exact), final.rates)
+            final = replace(final, rates=rates, error=np.hypot(final.error, np.log(rates.rate / final.rates.rate)))
         surfaces = {
             "low level": (low, low_rates),
-            "corrected": (refined.potential, refined.result.rates),
+            "corrected": (corrected, final.rates),
         }
         for name, (potential, rates) in surfaces.items() if conditions else ():
             assert conditions is not None
@@ -143,7 +151,7 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
                 Record("", 0, {"level": potential.level, "conditions": repr(conditions)})
             )
             collisions[name] = run_trajectories(
-                rates.reaction.surface,
+                bind(potential),
                 rates.reaction.sides[0].positions,
                 conditions,
                 plan.collision.trajectories,
@@ -155,9 +163,10 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
     return Study(
         (low.level, high.level),
         low_rates,
-        refined.result,
+        final,
         len(refined.data),
         rounds.spent - len(refined.data),
         history,
         collisions,
+        refined.result.rates if plan.perceptron_minutes else None,
     )

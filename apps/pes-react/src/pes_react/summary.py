@@ -28,6 +28,9 @@ def keys(study: Study) -> dict[str, Any]:
         "status": "settled" if final.is_settled else "short of target",
         "rounds": study.history,
     }
+    if study.polynomial:
+        result[f"polynomial_rate_{unit}"] = study.polynomial.rate.tolist()
+        result["error_meaning"] = f"the distance from the polynomial's rate, and for that: {ERROR_MEANING}"
     if study.collisions:
         result["qct"] = qct.keys(study.collisions["corrected"])
         result |= {
@@ -45,7 +48,7 @@ def _facts(result: dict[str, Any]) -> Rows:
             ),
         ),
         ("low level", result["low_level"]),
-        ("error bars", ERROR_MEANING),
+        ("error bars", result["error_meaning"]),
     ]
 
 

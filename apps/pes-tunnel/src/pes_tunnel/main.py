@@ -1,6 +1,7 @@
 """The `pes-tunnel` command."""
 
 from dataclasses import asdict
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +22,11 @@ from pes_cli.options import (
     Seed,
     Threads,
 )
+
+
+class Correction(StrEnum):
+    kernel = "kernel"
+    transfer = "transfer"
 
 
 def tunnel(
@@ -44,6 +50,10 @@ def tunnel(
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Count wanted frames that have no result as failed.")
     ] = False,
+    correction: Annotated[Correction, Option(help="transfer fine-tunes PhysNet on the same points.")] = Correction.kernel,
+    pretrained: Annotated[Path | None, Option("--start", metavar="MODEL", help="For transfer: a network trained on the low level.")] = None,
+    max_minutes: Annotated[float, Option(min=0.01, help="For transfer: the time to pre-train, without --start.")] = 10.0,
+    copies: Annotated[int, Option(min=2, max=100, help="For transfer: networks to fine-tune.")] = 10,
     settings: InstantonOptions,
     seed: Seed = 0,
     scheduler: Scheduler = None,
@@ -61,6 +71,9 @@ def tunnel(
     from pes_cli.high_level import HighOptions, Waiting
     from pes_cli.options import check_outputs, use_threads
     from pes_cli.study import write_json
+    from pes_cli.networks import load_network, require_networks
+    from pes_data import InputError
+    from pes_tunnel.transfer import Transfer
     from pes_sample import local_workers
     from pes_tunnel import summary
     from pes_tunnel.rounds import Goal
@@ -70,6 +83,13 @@ def tunnel(
     check_outputs([report], [file, low, high, *(results or ())])
     use_threads(threads)
     start = geometry.read(file)
+    is_transfer = correction is Correction.transfer
+    if pretrained and not is_transfer:
+        raise InputError("--start goes with --correction transfer.")
+    if is_transfer:
+        require_networks()
+    if pretrained:
+        load_network(pretrained).surface(start.molecule, start.positions)
     source = DataOptions(
         **asdict(units),
         length_unit=geometry.length_unit,
@@ -85,6 +105,7 @@ def tunnel(
         settings.temperature,
         settings.beads,
         scheduler,
+        Transfer(pretrained, max_minutes, copies) if is_transfer else None,
     )
     with progress_bars() as progress, local_workers() as workers:
         try:

@@ -21,6 +21,7 @@ from pes_sample import LabelStore, Wanted, in_parallel, refine, workers_for
 from pes_sample.pools import points_along
 from pes_tunnel.correction import KernelCorrection, LowLevel
 from pes_tunnel.rounds import Estimate, Goal, Rounds
+from pes_tunnel.transfer import Copies, Transfer, fine_tuned, pretrained
 
 MAX_ATOMS = 30
 _MAX_ROUNDS = 100
@@ -36,6 +37,7 @@ class Plan:
     temperature: float | None
     beads: int | None
     scheduler: str | None
+    transfer: Transfer | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Study:
     data: Dataset
     spent: int
     history: list[dict[str, Any]]
+    copies: Copies | None
 
 
 def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -> Study:
@@ -99,6 +102,12 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
             folder=folder / "rounds",
         )
         correction.model(rounds.around_path(0).positions).save(folder / "model.h5")
+        copies = None
+        if transfer := plan.transfer:
+            label, seed = labeller(potential, LabelStore(), workers, progress, start), plan.goal.seed
+            network = pretrained(transfer, folder, low, rounds.around_path, label, seed, progress)
+            copies = fine_tuned(network, refined.data, refined.result.rough, transfer.copies, seed, progress, folder / "checkpoints")
+            copies.committee.save(folder / "transferred.h5")
     last = refined.result
     found = tunnelling_splitting(
         last.surface,
@@ -123,4 +132,5 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
         refined.data,
         rounds.spent,
         history,
+        copies,
     )

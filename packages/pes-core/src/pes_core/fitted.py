@@ -21,6 +21,7 @@ from pes_data import BoolArray, Dataset, FloatArray, InputError, IntArray, Molec
 from pes_data.container import Record, package_versions
 from pes_data.units import HARTREE
 
+FIT_WEIGHT = "fit_weight"  # a column that multiplies a frame's errors in a fit
 _SCORE_ENERGY = 0.1 * HARTREE
 _KIND, _FORMAT_VERSION = "training", 1
 
@@ -142,6 +143,13 @@ def energy_weights(energies: FloatArray, lowest: float, scale: float | None) -> 
     """Return w = E0 / (E0 + E − Emin) for E0 = `scale`, or ones if that is None."""
     above = np.maximum(energies - lowest, 0)
     return np.ones(len(energies)) if scale is None else scale / (scale + above)
+
+
+def frame_weights(data: Dataset) -> FloatArray:
+    given = data.columns.get(FIT_WEIGHT, np.full(len(data), None))
+    if not all(w is None or (isinstance(w, int | float) and 0 <= w < np.inf) for w in given):
+        raise InputError(f"The column {FIT_WEIGHT} must hold numbers of 0 or more.")
+    return np.array([1.0 if w is None else w for w in given], dtype=float)
 
 
 def held_out_score(errors: Errors, force_weight: float) -> float:

@@ -36,6 +36,7 @@ _PROVIDERS = {
     **dict.fromkeys(["gdml", "npz"], "pes-gdml"),
     **dict.fromkeys(["delta", "committee"], "pes-delta"),
     "pip": "pes-pip",
+    "network": "pes-nn",
 }
 
 

@@ -54,6 +54,10 @@ class Potential(ABC):
 
         return PotentialCalculator(self, charge, multiplicity)
 
+    def in_float32(self) -> "Potential":
+        """Return a version that trades digits for speed, for dynamics, if there is one."""
+        return self
+
     def describe(self) -> dict[str, Any]:
         """Return plain facts about the potential, for `pes info`."""
         return {"level": self.level}

@@ -37,6 +37,11 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
             PermutationGroup.of_like(molecule.numbers) if permutations is None else permutations
         )
 
+    @property
+    def has_costly_hessian(self) -> bool:
+        """If so, a path's Hessians are interpolated between a few."""
+        return self.is_costly
+
     def energy(self, positions: ArrayLike) -> FloatArray:
         """Return energies of shape (...), without paying for forces."""
         batch, shape = self._batch(positions)

@@ -1,6 +1,7 @@
 """One pool of threads for compiled kernels that release the GIL."""
 
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -10,9 +11,10 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from pes_data.errors import require_positive
+from pes_data.errors import InputError, require_positive
 
 _requested: int | None = None
+_device = "auto"
 _local = threading.local()
 
 
@@ -34,6 +36,18 @@ def set_threads(count: int | None) -> None:
     require_positive(threads=count)
     _requested = count
     _controller().limit(limits=thread_count())
+
+
+def requested_device() -> str:
+    return _device
+
+
+def set_device(name: str) -> None:
+    """Where networks run: `auto` (a GPU if there is one), `cpu`, `cuda` or `cuda:N`."""
+    global _device
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", name):
+        raise InputError(f"The device is auto, cpu, cuda or cuda:N, not {name!r}.")
+    _device = name
 
 
 def serial_blas() -> AbstractContextManager[object]:

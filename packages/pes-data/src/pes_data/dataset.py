@@ -266,10 +266,13 @@ class Dataset:
     def split(self, holdout: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """Return (training, held-out) frames.
 
-        Frames that share a `system` or else a `trajectory` column stay on one side.
+        Frames that share a `system` or else a `trajectory` column stay on one side. Free atoms
+        among molecules are never held out.
         """
         groups = [self.columns[name] for name in GROUP_COLUMNS if name in self.columns]
         mask = held_out(len(self), holdout, groups, np.random.default_rng(seed))
+        sizes = np.diff(self._offsets)
+        mask &= sizes >= min(2, sizes.max(initial=0))
         return self[~mask], self[mask]
 
     def digest(self) -> str:

@@ -22,6 +22,10 @@ class SumSurface(Surface):
         self.is_thread_safe = all(part.is_thread_safe for part in parts)
         self.is_costly = any(part.is_costly for part in parts)
 
+    @property
+    def has_costly_hessian(self) -> bool:
+        return any(part.has_costly_hessian for part in self.parts)
+
     def _energy(self, batch: FloatArray) -> FloatArray:
         return self._weight * np.sum([part.energy(batch) for part in self.parts], axis=0)
 

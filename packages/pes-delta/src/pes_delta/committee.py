@@ -38,6 +38,9 @@ class Committee(Potential):
     def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
         return _Spread(self.surface(molecule, reference).parts)
 
+    def in_float32(self) -> "Committee":
+        return Committee([member.in_float32() for member in self.members])
+
     def describe(self) -> dict[str, Any]:
         return {"members": len(self.members), **self.members[0].describe()}
 

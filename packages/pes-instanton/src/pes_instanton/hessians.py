@@ -43,7 +43,7 @@ class HessianSpline:
             found.update(zip(shares[new], space.hessians(beads[new]) if new else ()))
             return np.array([found[share] for share in shares[wanted]])
 
-        if space.surface.is_costly and space.surface.is_free and len(nodes) > 4:
+        if space.surface.has_costly_hessian and space.surface.is_free and len(nodes) > 4:
             half = nodes[: np.argmin(np.abs(shares[nodes] - 0.5)) + 1]
             if images := mirrored(space, beads, half[:-1], at(half)[:-1]):
                 places = np.concatenate([shares[half], images[0][::-1]])

@@ -41,7 +41,7 @@ class Chain:
     @classmethod
     def on(cls, space: Space, beads: FloatArray, step: float, spline: HessianSpline) -> "Chain":
         """A costly surface is called at a few beads only, the same ones as the chain moves."""
-        if not space.surface.is_costly or len(beads) <= NODES:
+        if not space.surface.has_costly_hessian or len(beads) <= NODES:
             return cls(space.energies_and_gradients, beads, step)
         nodes = np.unique([0, *node_beads(arc_shares(beads), NODES), len(beads) - 1])
         return cls(

@@ -46,7 +46,7 @@ class Ring:
 
 
 def _hessians(space: Space, chain: Chain, nodes: int) -> FloatArray:
-    if space.surface.is_costly and len(chain.beads) > nodes:
+    if space.surface.has_costly_hessian and len(chain.beads) > nodes:
         return HessianSpline.along(space, chain.beads, nodes).at(
             space, chain.beads, chain.gradients
         )
@@ -58,7 +58,7 @@ def _newton(space: Space, ring: Ring, held: FloatArray | None = None) -> Ring:
     size, hessians = ring.beads.shape[1], None
     for number in range(_NEWTON_STEPS):
         chain = Chain(space.energies_and_gradients, ring.beads, ring.step)
-        if hessians is None or not space.surface.is_costly or number % 6 == 0:
+        if hessians is None or not space.surface.has_costly_hessian or number % 6 == 0:
             hessians = _hessians(space, chain, 9)
         # The small shift takes care of translation and rotation.
         lower = lower_band(hessians, ring.step, 1e-4 * (2 * np.pi / ring.beta) ** 2, 1)

@@ -45,6 +45,14 @@ class Basis:
             term.append(term[parent] + generator[factor])
         return np.array(term)
 
+    def generator_exponents(self, n_pairs: int) -> list[IntArray]:
+        """Return each generator's monomials, as exponents (n_monomials, n_pairs)."""
+        exponents = np.zeros((len(self.monomial_pair), n_pairs), dtype=np.int64)
+        for monomial in range(1, len(exponents)):
+            exponents[monomial] = exponents[self.monomial_parent[monomial]]
+            exponents[monomial, self.monomial_pair[monomial]] += 1
+        return np.split(exponents[self.generator_monomials], self.generator_start[1:-1])
+
     def values(self, y: FloatArray) -> FloatArray:
         """Return every term (n_terms, n) for variables (n_pairs, n), in plain NumPy."""
         monomials = _products(self.monomial_parent, y[self.monomial_pair])

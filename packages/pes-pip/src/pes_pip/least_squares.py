@@ -4,14 +4,13 @@ import numpy as np
 
 from pes_core import Progress
 from pes_core.distances import PairGeometry
-from pes_core.fitted import energy_weights
+from pes_core.fitted import energy_weights, frame_weights
 from pes_core.metrics import total_energies
-from pes_data import Dataset, FloatArray, InputError, IntArray, PesError
+from pes_data import Dataset, FloatArray, IntArray, PesError
 from pes_pip.basis import Basis
 from pes_pip.separation import Subspace
 from pes_pip.variables import Variables
 
-FIT_WEIGHT = "fit_weight"  # a column that multiplies a frame's rows
 _BLOCK_ROWS = 3000
 _BLOCK_BYTES = 2**28
 _PANEL = 64
@@ -26,13 +25,6 @@ def internal_coordinates(n_atoms: int) -> int:
 def memory_needed(n_terms: int) -> int:
     """Bytes, for the triangular factor and one block."""
     return 8 * (n_terms + 1) ** 2 + 2 * min(_BLOCK_BYTES, 8 * _BLOCK_ROWS * n_terms)
-
-
-def frame_weights(data: Dataset) -> FloatArray:
-    given = data.columns.get(FIT_WEIGHT, np.full(len(data), None))
-    if not all(w is None or (isinstance(w, int | float) and 0 <= w < np.inf) for w in given):
-        raise InputError(f"The column {FIT_WEIGHT} must hold numbers of 0 or more.")
-    return np.array([1.0 if w is None else w for w in given], dtype=float)
 
 
 class Factorisation:

@@ -17,7 +17,9 @@ from pes_cli.options import (
     SurfaceName,
     Threads,
     check_outputs,
+    use_device,
     use_threads,
+    Device,
 )
 
 
@@ -64,6 +66,7 @@ def dmc(
     ] = None,
     seed: Seed = 0,
     threads: Threads = None,
+    device: Device = "auto",
     as_json: Json = False,
     report: ReportFile = None,
     geometry: GeometryOptions,
@@ -81,6 +84,7 @@ def dmc(
 
     check_outputs([checkpoint, report], [name, file])
     use_threads(threads)
+    use_device(device)
     if splitting and node is None:
         raise InputError("--splitting needs the --node of the upper state.")
     with progress_bars() as progress, local_workers() as workers:

@@ -17,7 +17,9 @@ from pes_cli.options import (
     SurfaceName,
     Threads,
     check_outputs,
+    use_device,
     use_threads,
+    Device,
 )
 
 
@@ -46,6 +48,7 @@ def instanton(
     ] = False,
     output: Annotated[Path | None, Option("--output", "-o", help="Write the beads here.")] = None,
     threads: Threads = None,
+    device: Device = "auto",
     as_json: Json = False,
     report: ReportFile = None,
     geometry: GeometryOptions,
@@ -63,6 +66,7 @@ def instanton(
         check_output(output)
     check_outputs([output, report], [name, file, action_from or "", *(settings.well or ())])
     use_threads(threads)
+    use_device(device)
     with progress_bars() as progress, local_workers() as workers:
         surface, positions = geometry.bind(name, file, workers)
         model = uncertainty_of(load(name)) if fit_error else None
@@ -109,6 +113,7 @@ def path(
     ] = None,
     max_length: Annotated[float, Option(help="Of each side, in √u Å.")] = 6.0,
     threads: Threads = None,
+    device: Device = "auto",
     as_json: Json = False,
     report: ReportFile = None,
     geometry: GeometryOptions,
@@ -123,6 +128,7 @@ def path(
     check_output(output)
     check_outputs([output, report], [name, file, to or ""])
     use_threads(threads)
+    use_device(device)
     with progress_bars() as progress, local_workers() as workers:
         surface, start = geometry.bind(name, file, workers)
         if to:

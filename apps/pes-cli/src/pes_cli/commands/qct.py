@@ -15,7 +15,9 @@ from pes_cli.options import (
     SurfaceName,
     Threads,
     check_outputs,
+    use_device,
     use_threads,
+    Device,
     whole_numbers,
 )
 
@@ -80,6 +82,7 @@ def qct(
     ] = None,
     seed: Seed = 0,
     threads: Threads = None,
+    device: Device = "auto",
     as_json: Json = False,
     report: ReportFile = None,
     geometry: GeometryOptions,
@@ -97,6 +100,7 @@ def qct(
             f"{output}: trajectories are written as Parquet; end the name in .parquet."
         )
     use_threads(threads)
+    use_device(device)
     conditions, earlier = (
         collision.conditions(seed, temperature),
         [*map(pes_qct.read_collisions, merge or ())],

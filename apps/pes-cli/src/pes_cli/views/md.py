@@ -1,0 +1,53 @@
+"""Trajectories of molecular dynamics."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pes_cli.console import Rows
+from pes_data.units import BOLTZMANN
+from pes_sample.replicas import Replicas
+
+if TYPE_CHECKING:
+    from pes_cli.report import Report
+
+_MOST_PLOTS = 12
+
+
+def keys(run: Replicas) -> dict[str, Any]:
+    result: dict[str, Any] = {
+        "replicas": run.settings.replicas,
+        "time_ps": float(run.times[-1] / 1000),
+        "temperature_k": float(run.kinetic[len(run.times) // 2 :].mean() / (1.5 * run.molecule.n_atoms * BOLTZMANN)),
+        "intact": int(run.is_intact.sum()),
+        "outside_share": float(run.outside.mean()),
+    }
+    if not run.settings.friction:
+        result["energy_range_ev"] = float(np.ptp(run.potential + run.kinetic, axis=0).max())
+    if len(run.coordinate):
+        times = run.transfer_times()
+        result["transfers"] = int(np.sum(np.isfinite(times) & run.is_intact))
+        result["transfer_times_fs"] = [None if np.isnan(time) else float(time) for time in times]
+    return result
+
+
+def table(result: Mapping[str, Any]) -> Rows:
+    names = {"time_ps": "time / ps", "temperature_k": "temperature / K", "intact": "with no other bond broken", "outside_share": "share outside the fit's data", "energy_range_ev": "range of the total energy / eV"}
+    return [(names.get(key, key), f"{value:.4g}") for key, value in result.items() if not isinstance(value, list)]
+
+
+def report(runs: Mapping[str, Replicas], rows: Rows) -> "Report":
+    from pes_cli.report import Report
+
+    page = Report("Molecular dynamics")
+    page.table(rows)
+    with page.plots(min(len(runs), _MOST_PLOTS), "Each replica's q, or else its potential energy.") as axes:
+        for axis, (name, run) in zip(axes, runs.items()):
+            if len(run.coordinate):
+                shown = np.arange(0, len(run.coordinate), 1 + len(run.coordinate) // 2000)
+                axis.plot(shown * run.settings.dt / 1000, run.coordinate[shown, :20], linewidth=0.6)
+            else:
+                axis.plot(run.times / 1000, (run.potential - run.potential[0])[:, :20], linewidth=0.6)
+            axis.set(title=name, xlabel="time / ps", ylabel="q / Å" if len(run.coordinate) else "energy / eV")
+    return page

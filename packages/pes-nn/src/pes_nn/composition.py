@@ -1,0 +1,61 @@
+"""The elements, charges and spins that a model knows, and their energy offsets in float64."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pes_data import FloatArray, InputError, IntArray, Molecule
+from pes_data.elements import symbol
+from pes_nn.graph import Graph, pairs_within
+from pes_nn.layers import envelope
+
+
+@dataclass(frozen=True)
+class Composition:
+    elements: IntArray  # ascending
+    states: IntArray  # (n, 2): charge and multiplicity, the commonest first
+    offsets: FloatArray  # for an atom of each element in a molecule, and then for each state
+    lone: FloatArray  # for a free atom of each element; NaN if the data had none
+
+    def kinds(self, molecule: Molecule) -> IntArray:
+        if unseen := sorted(set(molecule.numbers.tolist()) - set(self.elements.tolist())):
+            raise InputError(
+                f"The model was trained on {', '.join(map(symbol, self.elements))}, and has "
+                f"never seen {', '.join(map(symbol, unseen))}."
+            )
+        return np.searchsorted(self.elements, molecule.numbers)
+
+    def state(self, molecule: Molecule) -> int:
+        known = self.states.tolist()
+        if molecule.n_atoms == 1 and not molecule.charge:
+            return 0
+        if [molecule.charge, molecule.multiplicity] not in known:
+            raise InputError(
+                f"The model has never seen the charge and multiplicity of {molecule}; it knows "
+                f"{', '.join(map(str, map(tuple, known)))}. Check --charge and --multiplicity."
+            )
+        return known.index([molecule.charge, molecule.multiplicity])
+
+    def counts(self, molecule: Molecule) -> FloatArray:
+        """Return what multiplies the offsets. The commonest state has none of its own."""
+        states = np.arange(len(self.states)) == (self.state(molecule) or -1)
+        return np.concatenate([np.bincount(self.kinds(molecule), minlength=len(self.elements)), states]).astype(float)
+
+    def graph(self, molecules: Sequence[Molecule], positions: FloatArray, cutoff: float, device: torch.device) -> Graph:
+        sizes, known = np.array([m.n_atoms for m in molecules]), {m: (self.kinds(m), self.state(m)) for m in set(molecules)}
+        kinds, states = zip(*(known[molecule] for molecule in molecules))
+        arrays = np.concatenate(kinds), np.repeat(states, sizes), np.array([m.charge for m in molecules])
+        a, b, c = (torch.as_tensor(array, device=device) for array in arrays)
+        return Graph(sizes, a, b, c, pairs_within(positions, sizes, cutoff) if cutoff else np.empty((2, 0), np.int64))
+
+    def unbinding(self, graph: Graph, positions: Tensor, cutoff: float) -> Tensor | float:
+        """Return what takes an atom's offset to its free energy as it loses all neighbours."""
+        steps = np.nan_to_num(self.lone - self.offsets[: len(self.lone)])
+        if not steps.any():
+            return 0.0
+        closeness = envelope(graph.distances(positions) / cutoff, 3)
+        company = positions.new_zeros(len(positions)).index_add(0, graph.ends[0], closeness).index_add(0, graph.ends[1], closeness)
+        return graph.by_frame(graph.tensor(steps)[graph.kinds] * torch.exp(-4 * company.double()))

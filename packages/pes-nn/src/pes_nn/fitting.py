@@ -1,0 +1,202 @@
+"""From labelled frames to a trained network, afresh or from an earlier one."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pes_core import ConvergenceError, Errors, PermutationGroup, Progress, prediction_errors
+from pes_core.binding import in_one_order
+from pes_core.fitted import Training, frame_weights, record_digest
+from pes_core.progress import silent
+from pes_data import Dataset, FloatArray, InputError, IntArray
+from pes_data.container import Record, package_versions
+from pes_nn.architectures import build, preset_of
+from pes_nn.composition import Composition
+from pes_nn.environments import Environments
+from pes_nn.graph import pairs_within
+from pes_nn.model import NeuralModel
+from pes_nn.pipnn import PipNet
+from pes_nn.recipe import Recipe
+from pes_nn.stream import Part, Stream
+from pes_nn.trainer import Trainer
+
+_RATES = {"mace": 0.08, "allegro": 0.08, "schnet": 0.01, "physnet": 0.02, "pipnn": 0.005}
+_TRANSFER_RATE, _AMSGRAD_RATE = 0.2, 0.3  # times the above
+_ATOMS_IN_A_BATCH, _JUDGED, _DESCRIBED = 75, 1000, 5000
+
+
+class DivergedError(ConvergenceError):
+    """`model` is the best before the loss ran away."""
+
+    def __init__(self, message: str, model: NeuralModel) -> None:
+        super().__init__(message)
+        self.model = model
+
+
+@dataclass(frozen=True)
+class Invariants:
+    """PIP-NN's inputs. Each is a sum of monomials, given as exponents (n_monomials, n_pairs)."""
+
+    group: PermutationGroup
+    exponents: Sequence[IntArray]
+    separates: bool = False  # the data hold fragments beyond interaction range
+
+
+@dataclass(frozen=True)
+class NetworkFit:
+    model: NeuralModel
+    train: Errors  # of at most about 1000 frames
+    holdout: Errors | None
+    curve: Sequence[Mapping[str, float | None]]  # validation errors by epoch and time
+    ending: str
+
+
+def fit_network(
+    data: Dataset | Sequence[Part],
+    kind: str,
+    *,
+    preset: str = "small",
+    sizes: Mapping[str, float] | None = None,
+    recipe: Recipe | None = None,
+    start: NeuralModel | None = None,
+    invariants: Invariants | None = None,
+    holdout: float = 0.1,
+    seed: int = 0,
+    checkpoints: Path | None = None,
+    progress: Progress = silent,
+) -> NetworkFit:
+    """Train on energies, and on forces and dipoles where frames have them.
+
+    `data` may be functions that each read one part, for more frames than memory holds. `start`
+    is a model to fine-tune, after its offsets are refitted. The same call resumes from the folder
+    `checkpoints`. Held-out frames decide nothing; a twentieth of the rest picks the best epoch.
+    """
+    recipe, settings = recipe or Recipe(), preset_of(kind, preset, dict(sizes or {}))
+    if start and (start.architecture != kind or sizes or preset != "small"):
+        raise InputError(f"The starting model is a {start.architecture}, and keeps its kind and sizes.")
+    if kind == "pipnn":
+        data = _of_one_molecule(data, start, invariants)
+    stream = Stream.of(data, holdout, seed)
+    sample, lone = stream.sample, stream.lone
+    if not recipe.energy_weight and not sample.has_forces.any():
+        raise InputError("Only forces are to be fitted, and no frame has any. Name them with --forces-key.")
+    judged = sample[:: 1 + len(sample) // _JUDGED]
+    if start:
+        model = replace(start, composition=replace(start.composition, lone=_lone_energies(start.composition.elements, lone)))
+        model = _with_offsets_refitted(model, judged)
+        if isinstance(start.scope, Environments):
+            model = replace(model, scope=_environments(sample, model.composition, start.scope))
+    else:
+        model = _untrained(kind, settings, stream, invariants, seed)
+    atoms = len(sample.atom_positions) / len(sample)
+    rate = _RATES[kind] * (_TRANSFER_RATE if start else 1) * (1 if recipe.optimiser == "soap" else _AMSGRAD_RATE)
+    batch = 64 if kind == "pipnn" else max(2, round(_ATOMS_IN_A_BATCH / atoms))
+    recipe = replace(recipe, batch=recipe.batch or min(batch, max(2, len(sample) // 3)), learning_rate=recipe.learning_rate or rate)
+    provenance: dict[str, Any] = {
+        "level": sample.level,
+        "frames": sum(stream.sizes),
+        "data_digest": record_digest(Record("", 0, {"parts": [*stream.digests, lone.digest()]})),
+        "has_dipoles": bool(recipe.dipole_weight and sample.has_dipole.any()),
+        "recipe": {**asdict(recipe), "holdout": holdout, "seed": seed},
+        "started_from": start and start.level,
+        "versions": package_versions("pes-core", "pes-nn", "torch"),
+    }
+    name = record_digest(Record(kind, 0, {"kind": kind, **model.network.settings, **provenance, "versions": None}, {"weights": frame_weights(sample)}))
+    trainer = Trainer(model.network, model.composition, stream, recipe, seed)
+    trainer.run(checkpoints and checkpoints / f"{name}.h5", progress)
+    model, state = replace(model, network=trainer.best(), provenance=provenance), trainer.state
+    if state.ending == "diverged":
+        raise DivergedError(f"The loss diverged at step {state.step:,}. Lower --learning-rate from {recipe.learning_rate:g}, and look for frames with wild labels.", model)
+    model = _with_offsets_refitted(model, judged)
+    held = prediction_errors(model, stream.held, progress) if len(stream.held) else None
+    return NetworkFit(model, prediction_errors(model, judged, progress), held, state.curve, state.ending)
+
+
+def _of_one_molecule(data: Dataset | Sequence[Part], start: NeuralModel | None, invariants: Invariants | None) -> Dataset:
+    if not isinstance(data, Dataset) or not (start or invariants):
+        raise InputError("PIP-NN needs its invariants, and data of one molecule that fit in memory.")
+    if start and isinstance(start.scope, Training):
+        from pes_core.binding import assign_atoms
+
+        known, data = start.scope, in_one_order(data, False)
+        order = assign_atoms(known.molecule, known.group, known.domain, known.lowest, data.molecule, data.positions[np.argmin(data.energies)])
+        return replace(data, molecules=(data.molecule.reordered(order),), atom_positions=data.positions[:, order].reshape(-1, 3), atom_forces=data.forces[:, order].reshape(-1, 3), atom_columns={})
+    return in_one_order(data, bool(invariants and invariants.group.is_full))
+
+
+def _lone_energies(elements: IntArray, lone: Dataset) -> FloatArray:
+    numbers = np.array([frame.molecule.numbers[0] for frame in lone])
+    return np.array([min(lone.energies[numbers == z], default=np.nan) for z in elements])
+
+
+def _shifts(composition: Composition, data: Dataset, misses: FloatArray, freedom: FloatArray | float = 1.0) -> FloatArray:
+    """Return the least change of offsets that fits `misses`."""
+    counts, weights = np.array([composition.counts(m) for m in data.molecules])[data.molecule_index], frame_weights(data)
+    return freedom * np.linalg.lstsq(weights[:, None] * counts * freedom, weights * misses)[0]
+
+
+def _with_offsets_refitted(model: NeuralModel, data: Dataset) -> NeuralModel:
+    old, misses = model.composition, np.empty(len(data))
+    for rows, part in data.by_molecule():
+        misses[rows] = part.energies - model.in_float32().surface(part.molecule, part.positions[0]).energy(part.positions)
+    if np.isfinite(old.lone).any() and np.abs(misses).max() > 1:
+        # Another level's offsets are so far off that the step to a free atom would swamp all else.
+        old = _with_offsets_refitted(replace(model, composition=replace(old, lone=old.lone * np.nan)), data).composition
+        old = replace(old, lone=model.composition.lone)
+        return replace(model, composition=_near_lone_atoms(old, data, np.array([old.counts(m) @ old.offsets for m in data.molecules])[data.molecule_index]))
+    return replace(model, composition=replace(old, offsets=old.offsets + _shifts(old, data, misses)))
+
+
+def _near_lone_atoms(composition: Composition, data: Dataset, energies: FloatArray) -> Composition:
+    """Fit the offsets, leaving them near the free atoms' energies where the data allow."""
+    free = np.append(composition.lone, np.zeros(len(composition.states)))
+    guess = np.nan_to_num(free)
+    misses = energies - np.array([composition.counts(m) @ guess for m in data.molecules])[data.molecule_index]
+    return replace(composition, offsets=guess + _shifts(composition, data, misses, np.where(np.isnan(free), 1e3, 1.0)))
+
+
+def _atoms(data: Dataset, composition: Composition) -> tuple[FloatArray, IntArray, IntArray]:
+    firsts = np.unique(data.molecule_index, return_index=True)[1]
+    data = data[np.union1d(firsts, np.arange(0, len(data), 1 + len(data) // _DESCRIBED))]
+    kinds = [composition.kinds(molecule) for molecule in data.molecules]
+    each = [kinds[i] for i in data.molecule_index]
+    return data.atom_positions, np.concatenate(each), np.array(list(map(len, each)))
+
+
+def _environments(data: Dataset, composition: Composition, known: Environments | None = None) -> Environments:
+    return Environments.around(*_atoms(data, composition), len(composition.elements), known)
+
+
+def _untrained(kind: str, settings: dict[str, Any], stream: Stream, invariants: Invariants | None, seed: int) -> NeuralModel:
+    data, molecules = stream.sample, stream.sample.molecules + stream.validation.molecules + stream.held.molecules
+    states = Counter((m.charge, m.multiplicity) for m in (data.molecules[i] for i in data.molecule_index))
+    elements = np.unique(np.concatenate([m.numbers for m in data.molecules]))
+    composition = Composition(elements, np.array([state for state, _ in states.most_common()]), np.empty(0), _lone_energies(elements, stream.lone))
+    try:
+        for molecule in molecules:
+            composition.counts(molecule)
+    except InputError as error:
+        raise InputError(f"Every frame of one kind was held out; add frames or change --seed. {error}") from error
+    composition = _near_lone_atoms(composition, data, data.energies)
+    rest = data.energies - np.array([composition.counts(m) @ composition.offsets for m in data.molecules])[data.molecule_index]
+    scale = np.sqrt(np.nanmean(data.atom_forces**2)) if data.has_forces.any() else rest.std()
+    settings = settings | {"elements": len(elements), "states": len(states), "scale": max(float(scale), 1e-6)}
+    if invariants is None or kind != "pipnn":
+        positions, kinds, sizes = _atoms(data, composition)
+        build(kind, settings | {"neighbours": 1.0})  # refuses a wild cutoff before it is used
+        settings["neighbours"] = max(1.0, 2 * pairs_within(positions, sizes, settings["cutoff"]).shape[1] / len(kinds))
+        return NeuralModel(kind, build(kind, settings, seed), composition, _environments(data, composition), {})
+    counts = list(map(len, invariants.exponents))
+    network = build(kind, settings | {"inputs": len(counts), "monomials": sum(counts), "atoms": data.molecule.n_atoms}, seed)
+    assert isinstance(network, PipNet)
+    network.get_buffer("exponents")[:] = torch.tensor(np.vstack(invariants.exponents).T)
+    network.get_buffer("owners")[:] = torch.tensor(np.repeat(np.arange(len(counts)), counts))
+    inputs = network.inputs(torch.tensor(data.positions[:: 1 + len(data) // _JUDGED]))
+    network.get_buffer("means")[:] = inputs.mean(0)
+    network.get_buffer("spreads")[:] = inputs.std(0).clamp(min=1e-4)
+    return NeuralModel(kind, network, composition, Training.of(data, invariants.group, "pes-nn", {}, invariants.separates), {})

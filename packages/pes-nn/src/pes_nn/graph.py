@@ -1,0 +1,87 @@
+"""The neighbours of a batch of frames, laid out for the networks. Cost is linear in the atoms."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from pes_data import FloatArray, IntArray
+
+
+def pairs_within(positions: FloatArray, sizes: IntArray, cutoff: float) -> IntArray:
+    """Return (2, n_pairs), for the atoms (n, 3) of frames that have `sizes` atoms each."""
+    apart = np.column_stack([positions, 2 * cutoff * np.repeat(np.arange(len(sizes)), sizes)])
+    return KDTree(apart).query_pairs(cutoff, output_type="ndarray").T
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Atoms of all frames in one row. `kinds` number elements; `states`, charges and spins."""
+
+    sizes: IntArray
+    kinds: Tensor  # (atoms,)
+    states: Tensor  # (atoms,)
+    charges: Tensor  # (frames,), total
+    pairs: IntArray  # (2, n_pairs), each once
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(np.ascontiguousarray(values), device=self.kinds.device)
+
+    @cached_property
+    def frame(self) -> Tensor:
+        return self.tensor(np.repeat(np.arange(len(self.sizes)), self.sizes))
+
+    @cached_property
+    def ends(self) -> tuple[Tensor, Tensor]:
+        return self.tensor(self.pairs[0]), self.tensor(self.pairs[1])
+
+    @cached_property
+    def all_pairs(self) -> tuple[Tensor, Tensor]:
+        starts, parts = np.cumsum(self.sizes) - self.sizes, []
+        for size in np.unique(self.sizes):
+            own = np.array(np.triu_indices(size, 1))[:, None] + starts[self.sizes == size, None]
+            parts.append(own.reshape(2, -1))
+        first, second = np.hstack(parts)
+        return self.tensor(first), self.tensor(second)
+
+    @cached_property
+    def table(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each atom's neighbours and their pairs, padded to (atoms, most), and the padding.
+
+        A sum over neighbours is then one batched matrix product. Padding names the atom itself and
+        the pair after the last.
+        """
+        n_atoms, n_pairs = len(self.kinds), self.pairs.shape[1]
+        centres, others = self.pairs.ravel(), self.pairs[::-1].ravel()
+        order, counts = np.argsort(centres, kind="stable"), np.bincount(centres, minlength=n_atoms)
+        places = centres[order], np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+        neighbours = np.tile(np.arange(n_atoms)[:, None], max(1, counts.max()))
+        pair = np.full_like(neighbours, n_pairs)
+        neighbours[places], pair[places] = others[order], order % max(n_pairs, 1)
+        return self.tensor(neighbours), self.tensor(pair), self.tensor(pair == n_pairs)
+
+    def distances(self, positions: Tensor, ends: tuple[Tensor, Tensor] | None = None) -> Tensor:
+        first, second = ends or self.ends
+        return (positions.index_select(0, first) - positions.index_select(0, second)).square().sum(1).sqrt()
+
+    def directions(self, positions: Tensor) -> Tensor:
+        """Return unit vectors (atoms, most, 3) to the neighbours."""
+        neighbours, _, padding = self.table
+        bonds = gather(positions, neighbours) - positions[:, None] + padding[..., None]
+        return bonds * bonds.square().sum(2, keepdim=True).rsqrt()
+
+    def exchanged(self, filters: Tensor, features: Tensor) -> Tensor:
+        """Return Σ_j filter_ij ∘ features_j."""
+        first, second = self.ends
+        total = torch.zeros_like(features).index_add(0, first, filters * features.index_select(0, second))
+        return total.index_add(0, second, filters * features.index_select(0, first))
+
+    def by_frame(self, values: Tensor) -> Tensor:
+        return values.new_zeros(len(self.sizes), *values.shape[1:]).index_add(0, self.frame, values)
+
+
+def gather(values: Tensor, indices: Tensor) -> Tensor:
+    return values.index_select(0, indices.ravel()).unflatten(0, indices.shape)

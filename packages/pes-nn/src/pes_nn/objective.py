@@ -1,0 +1,107 @@
+"""A batch's loss, and its gradient by the weights."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pes_core.fitted import frame_weights
+from pes_data import Dataset
+from pes_nn.composition import Composition
+from pes_nn.graph import Graph
+from pes_nn.layers import Network, Output
+from pes_nn.recipe import Recipe
+
+_ROUNDING = 1e-3  # below this an absolute error turns quadratic, in units of the network's scale
+_PROBE = 2e-3  # Å, for the atom that moves most
+
+
+@dataclass(frozen=True)
+class Batch:
+    graph: Graph
+    positions: Tensor
+    energies: Tensor  # without the offsets
+    forces: Tensor  # NaN where absent, as are dipoles
+    dipoles: Tensor
+    weights: Tensor  # (frames,)
+
+    @classmethod
+    def of(cls, data: Dataset, composition: Composition, cutoff: float, device: torch.device, dtype: torch.dtype) -> "Batch":
+        molecules = [data.molecules[i] for i in data.molecule_index]
+        sizes = np.array([molecule.n_atoms for molecule in molecules])
+        centres = np.add.reduceat(data.atom_positions, np.cumsum(sizes) - sizes) / sizes[:, None]
+        positions = data.atom_positions - np.repeat(centres, sizes, axis=0)
+        offsets = np.array([composition.counts(m) @ composition.offsets for m in data.molecules])
+        dipoles = data.dipoles - centres * [[molecule.charge] for molecule in molecules]
+        arrays = positions, data.energies - offsets[data.molecule_index], data.atom_forces, dipoles, frame_weights(data)
+        a, b, c, d, e = (torch.tensor(array, dtype=dtype, device=device) for array in arrays)
+        return cls(composition.graph(molecules, positions, cutoff, device), a, b, c, d, e)
+
+
+class Objective(torch.nn.Module):
+    """The module that DistributedDataParallel wraps."""
+
+    def __init__(self, network: Network, composition: Composition, recipe: Recipe) -> None:
+        super().__init__()
+        self.network, self._composition, self._recipe = network, composition, recipe
+        self.energy_weight = recipe.energy_weight
+
+    def forward(self, batch: Batch, positions: Tensor) -> Output:
+        output = self.network(batch.graph, positions)
+        extra = self._composition.unbinding(batch.graph, positions, self.network.cutoff)
+        return output._replace(energies=output.energies + extra)
+
+    def _size(self, squares: Tensor) -> Tensor:
+        scale = self.network.settings["scale"]
+        return squares / scale if self._recipe.loss == "mse" else (squares + (_ROUNDING * scale) ** 2).sqrt()
+
+    def without_forces(self, batch: Batch, output: Output) -> Tensor:
+        misses = (output.energies - batch.energies).square() / batch.graph.tensor(batch.graph.sizes)
+        each = self.energy_weight * self._size(misses)
+        if output.dipoles is not None:
+            each = each + self._recipe.dipole_weight * self._size(_squares(output.dipoles, batch.dipoles))
+        return (batch.weights * each).mean() + (0.0 if output.penalty is None else output.penalty)
+
+    def of_forces(self, batch: Batch, forces: Tensor) -> Tensor:
+        each = batch.weights[batch.graph.frame] * self._size(_squares(forces, batch.forces))
+        return self._recipe.force_weight * each.mean()
+
+    def measure(self, batch: Batch) -> tuple[float, Tensor, Tensor]:
+        """Return the loss, and the errors of energies and forces."""
+        positions = batch.positions.clone().requires_grad_()
+        output = self(batch, positions)
+        forces = -torch.autograd.grad(output.energies.sum(), positions)[0]
+        with torch.no_grad():
+            loss = self.without_forces(batch, output._replace(penalty=None)) + self.of_forces(batch, forces)
+            return float(loss), output.energies - batch.energies, forces - batch.forces
+
+    def accumulate(self, batch: Batch, wrapped: Any = None) -> float:
+        """Add the loss's gradient to the weights', and return the loss.
+
+        The force loss needs ∂(v · F)/∂θ, with v its slope by the forces. That is a difference of
+        ∂E/∂θ between two geometries a small step apart along v, so no second derivative is taken.
+        """
+        run = wrapped or self
+        positions = batch.positions.clone().requires_grad_()
+        with_forces = bool(self._recipe.force_weight) and not bool(batch.forces.isnan().all())
+        with run.no_sync() if wrapped and with_forces else nullcontext():
+            output = run(batch, positions)
+            loss = self.without_forces(batch, output)
+            weights = list(self.network.parameters())
+            if not with_forces:
+                loss.backward()
+                return loss.item()
+            forces = -torch.autograd.grad(output.energies.sum(), positions, retain_graph=True)[0].requires_grad_()
+            force_loss = self.of_forces(batch, forces)
+            (slope,) = torch.autograd.grad(force_loss, forces)
+            step = _PROBE / (float(slope.norm(dim=1).max()) + 1e-30)
+            (loss + output.energies.sum() / step).backward(inputs=weights)
+        (run(batch, batch.positions + step * slope).energies.sum() / -step).backward()
+        return loss.item() + force_loss.item()
+
+
+def _squares(found: Tensor, labels: Tensor) -> Tensor:
+    return torch.where(labels.isnan(), 0, found - labels.nan_to_num()).square().sum(1)

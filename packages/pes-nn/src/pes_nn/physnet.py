@@ -1,0 +1,94 @@
+"""PhysNet (Unke and Meuwly): residual message passing with charges and electrostatics."""
+
+import math
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pes_nn.graph import Graph
+from pes_nn.layers import Embedding, Network, Output, envelope, shifted_softplus
+
+COULOMB = 14.39965  # eV Å
+_CHARGE_WEIGHT, _HIERARCHY_WEIGHT = 0.27, 2e-4  # the published weights, over that of the forces
+
+
+def _dense(width: int) -> nn.Linear:
+    layer = nn.Linear(width, width)
+    nn.init.orthogonal_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = _dense(width), _dense(width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(shifted_softplus(self.first(shifted_softplus(x))))
+
+
+class _Module(nn.Module):
+    def __init__(self, settings: dict[str, Any]) -> None:
+        super().__init__()
+        width = settings["features"]
+        self.own, self.other, self.back = _dense(width), _dense(width), _dense(width)
+        self.attention = nn.Parameter(torch.zeros(settings["radial"], width))
+        self.kept = nn.Parameter(torch.ones(width))
+        self.interaction, self.atomic, self.output = (
+            nn.Sequential(*(_Residual(width) for _ in range(settings[name])))
+            for name in ("interaction_blocks", "atomic_blocks", "output_blocks")
+        )
+        self.readout = nn.Parameter(torch.zeros(width, 2))
+
+    def forward(self, graph: Graph, basis: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        active = shifted_softplus(x)
+        message = graph.exchanged(basis @ self.attention, shifted_softplus(self.other(active)))
+        message = self.interaction(shifted_softplus(self.own(active)) + message)
+        x = self.atomic(self.kept * x + self.back(shifted_softplus(message)))
+        return x, shifted_softplus(self.output(x)) @ self.readout
+
+
+class PhysNet(Network):
+    presets: ClassVar = {
+        "small": {"features": 48, "layers": 3, "radial": 24, "cutoff": 6.0}
+        | {"interaction_blocks": 1, "atomic_blocks": 1, "output_blocks": 0},
+        "published": {"features": 128, "layers": 5, "radial": 64, "cutoff": 10.0}
+        | {"interaction_blocks": 3, "atomic_blocks": 2, "output_blocks": 1},
+    }
+    has_dipole = True
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        super().__init__(settings)
+        count, far = settings["radial"], math.exp(-self.cutoff)
+        self.embedding = Embedding(settings, settings["features"])
+        self.blocks = nn.ModuleList(_Module(settings) for _ in range(settings["layers"]))
+        # Both stay positive through a softplus.
+        self.centres = nn.Parameter(torch.linspace(1, far, count).expm1().log())
+        self.sharpness = nn.Parameter(torch.full((count,), (2 * (1 - far) / count) ** -2))
+        self.scales = nn.Parameter(torch.ones(settings["elements"], 2))
+
+    def forward(self, graph: Graph, positions: Tensor) -> Output:
+        r = graph.distances(positions)[:, None]
+        sharpness, centres = (functional.softplus(p) for p in (self.sharpness, self.centres))
+        basis = envelope(r / self.cutoff, 3) * torch.exp((-sharpness * (torch.exp(-r) - centres).square()).clamp(min=-40))
+        (x, twins), outputs = self.embedding.with_lone_atoms(graph), []
+        for block in self.blocks:
+            x, y = block(graph, basis, x)
+            outputs.append(y[: len(twins)] - y[twins])
+        each = torch.stack(outputs)
+        energies, charges = (each.sum(0) * self.scales[graph.kinds]).unbind(1)
+        excess = graph.by_frame(charges) - graph.charges
+        charges = charges - (excess / graph.tensor(graph.sizes))[graph.frame]
+
+        first, second = graph.all_pairs
+        r = graph.distances(positions, graph.all_pairs)
+        near = envelope(2 * r / self.cutoff, 3)
+        coulomb = COULOMB * charges[first] * charges[second] * (near * (r * r + 1).rsqrt() + (1 - near) / r)
+        total = (self.settings["scale"] * energies).double().index_add(0, first, coulomb.double())
+        squares = each.square()
+        later = (squares[1:] / (squares[1:] + squares[:-1] + 1e-7)).mean((1, 2)).sum()
+        penalty = _CHARGE_WEIGHT * excess.abs().mean() + _HIERARCHY_WEIGHT * later
+        return Output(graph.by_frame(total), graph.by_frame(charges[:, None] * positions), penalty)

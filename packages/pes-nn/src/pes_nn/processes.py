@@ -1,0 +1,33 @@
+"""Training in several processes, as torchrun starts them."""
+
+import os
+from typing import Any
+
+import torch
+from torch import distributed
+
+from pes_nn.model import chosen_device
+
+
+class Processes:
+    def __init__(self) -> None:
+        self.count, self.rank = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("RANK", 0))
+        self.device = chosen_device()
+        if self.count > 1 and self.device.type == "cuda":
+            self.device = chosen_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+            torch.cuda.set_device(self.device)
+        if self.count > 1 and not distributed.is_initialized():
+            distributed.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
+
+    def wrap(self, module: torch.nn.Module) -> Any:
+        if self.count == 1:
+            return None
+        return torch.nn.parallel.DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=True)
+
+    def mean(self, *values: float) -> list[float]:
+        """All must take the same decisions, so they share their clocks and losses."""
+        if self.count == 1:
+            return list(values)
+        shared = torch.tensor(values, dtype=torch.float64, device=self.device)
+        distributed.all_reduce(shared)
+        return (shared / self.count).tolist()

@@ -1,0 +1,51 @@
+"""SchNet (Schütt and others): continuous-filter convolutions."""
+
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from pes_nn.graph import Graph
+from pes_nn.layers import Embedding, Network, envelope, shifted_softplus
+
+_GAUSSIANS, _WIDTH = 25, 0.4  # Å
+
+
+class _TwoLayers(nn.Module):
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+        for layer in (self.first, self.second):
+            nn.init.xavier_uniform_(layer.weight)
+            nn.init.zeros_(layer.bias)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.second(shifted_softplus(self.first(values)))
+
+
+class SchNet(Network):
+    presets: ClassVar = {
+        "small": {"features": 64, "layers": 3, "cutoff": 5.0},
+        "published": {"features": 128, "layers": 6, "cutoff": 5.0},
+    }
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        super().__init__(settings)
+        width, blocks = settings["features"], range(settings["layers"])
+        self.embedding = Embedding(settings, width)
+        self.filters = nn.ModuleList(_TwoLayers(_GAUSSIANS, width, width) for _ in blocks)
+        self.sources = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in blocks)
+        self.updates = nn.ModuleList(_TwoLayers(width, width, width) for _ in blocks)
+        self.readout = _TwoLayers(width, width // 2, 1)
+
+    def atomic(self, graph: Graph, positions: Tensor) -> Tensor:
+        r = graph.distances(positions)[:, None]
+        centres = torch.arange(_GAUSSIANS, dtype=r.dtype, device=r.device) * (self.cutoff / _GAUSSIANS)
+        # The floor keeps far tails from becoming subnormal numbers, which are slow.
+        basis = torch.exp((-0.5 / _WIDTH**2 * (r - centres).square()).clamp(min=-40))
+        fading = envelope(r / self.cutoff, 3)  # unlike a cosine, it leaves Hessians continuous
+        features, twins = self.embedding.with_lone_atoms(graph)
+        for weights, source, update in zip(self.filters, self.sources, self.updates):
+            features = features + update(graph.exchanged(weights(basis) * fading, source(features)))
+        energies = self.readout(features)[:, 0]
+        return energies[: len(twins)] - energies[twins]

@@ -1,0 +1,78 @@
+"""Training frames in a repeatable order, with one part of the data in memory at a time."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_data import Dataset, InputError
+from pes_data.checks import check_labels
+
+Part = Callable[[], Dataset]
+_SAMPLE, _VALIDATION, _VALIDATION_SHARE = 20_000, 300, 0.05
+
+
+@dataclass(frozen=True)
+class Stream:
+    """`sample` has all training frames, or of several parts enough to show every molecule."""
+
+    parts: Sequence[Part]
+    sizes: Sequence[int]
+    digests: Sequence[str]
+    sample: Dataset
+    validation: Dataset
+    held: Dataset
+    lone: Dataset  # free neutral atoms
+
+    @classmethod
+    def of(cls, data: Dataset | Sequence[Part], holdout: float, seed: int) -> "Stream":
+        sources = [lambda: data] if isinstance(data, Dataset) else data
+
+        def divided(source: Part) -> tuple[Dataset, Dataset, Dataset, Dataset]:
+            whole = source()
+            is_lone = np.array([m.n_atoms == 1 and not m.charge for m in whole.molecules], dtype=bool)[whole.molecule_index]
+            rest, held = whole[~is_lone].split(holdout, seed)
+            share = min(_VALIDATION_SHARE, _VALIDATION / len(sources) / max(1, len(rest)))
+            train, validation = rest.split(share if len(rest) >= 10 else 0, seed + 1)
+            if len(validation) > 0.2 * len(rest):  # a few long trajectories
+                train, validation = rest[: -math.ceil(share * len(rest))], rest[-math.ceil(share * len(rest)) :]
+            return train, validation, held, whole[is_lone]
+
+        sizes, digests, kept = [], [], []
+        for source in sources:
+            train, validation, held, lone = divided(source)
+            for frames in filter(len, (train, validation, held, lone)):
+                frames.require_energies()
+            check_labels(train, energy_unit_stated=True)
+            sizes.append(len(train))
+            digests.append(train.digest() + validation.digest())
+            if len(sources) > 1:
+                train, held = (_thinned(frames, _SAMPLE // len(sources)) for frames in (train, held))
+            kept.append((train, validation, held, lone))
+        if sum(sizes) < 2:
+            raise InputError("A network needs at least two frames that are not lone atoms.")
+        sample, validation, held, lone = map(Dataset.concatenate, zip(*kept))
+        parts: list[Part] = [lambda source=source: divided(source)[0] for source in sources]  # type: ignore[misc]
+        return cls([lambda: sample] if len(parts) == 1 else parts, sizes, digests, sample, validation if len(validation) else sample, held, lone)
+
+    def steps(self, batch: int) -> int:
+        """In one epoch."""
+        return sum(-(-size // batch) for size in self.sizes)
+
+    def batches(self, batch: int, seed: int, start: int) -> Iterator[Dataset]:
+        """Yield batches without end, from step `start`."""
+        first, skip = divmod(start, self.steps(batch))
+        for epoch in itertools.count(first):
+            for number in np.random.default_rng([seed, epoch]).permutation(len(self.parts)):
+                count = -(-self.sizes[number] // batch)
+                if skip < count:
+                    data, order = self.parts[number](), np.random.default_rng([seed, epoch, number + 1]).permutation(self.sizes[number])
+                    yield from (data[rows] for rows in np.array_split(order, count)[skip:])
+                skip = max(0, skip - count)
+
+
+def _thinned(data: Dataset, count: int) -> Dataset:
+    firsts = np.unique(data.molecule_index, return_index=True)[1]
+    return data[np.union1d(firsts, np.arange(0, len(data), 1 + len(data) // max(1, count)))]

@@ -1,0 +1,110 @@
+"""Conformers on a surface, and normal-mode samples about them."""
+
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pes_core import EvaluationError, Surface
+from pes_core.modes import internal_basis
+from pes_data import FloatArray, Frame, InputError, read, write
+from pes_data.geometry import atom_pairs, pair_distances
+from pes_data.units import BOLTZMANN
+from pes_sample.structures import ForceField, Structure, chemistry
+
+_MAX_FORCE, _MAX_STEPS, _LONGEST_STEP = 0.08, 30, 0.25  # eV/Å, Å
+_SOFTEST = 0.05  # eV/Å²
+_HIGHEST, _STRETCH, _CLOSEST = 5.0, 1.25, 0.5  # eV, times the bond's length, Å
+
+
+@dataclass(frozen=True)
+class Conformer:
+    structure: Structure
+    positions: FloatArray
+    energy: float
+    hessian: FloatArray  # of the force field, at its own minimum
+
+
+def find_conformers(structure: Structure, surface: Surface, count: int, *, crest: bool = False, seed: int = 0) -> list[Conformer]:
+    """Relax up to `count` candidates on `surface`: half the lowest, and half drawn from the rest.
+
+    One whose bonds or stereocentres change is replaced by the next.
+    """
+    candidates = structure.embedded(count + 1, seed)
+    candidates = _crest(structure, candidates[0]) if crest else candidates
+    lowest = (count + 1) // 2
+    order = [*range(min(lowest, len(candidates))), *np.random.default_rng(seed).permutation(np.arange(lowest, len(candidates)))]
+    found, defect = [], None
+    for number in order[: 3 * count]:
+        field = ForceField(structure, candidates[number])
+        hessian = field.hessian(field.minimum())
+        try:
+            positions, energy = _relaxed(surface, candidates[number], hessian)
+            defect = structure.defect(positions)
+        except EvaluationError as error:
+            defect = str(error)
+        if defect is None:
+            found.append(Conformer(structure, positions, energy, hessian))
+        if len(found) == count:
+            break
+    if not found:
+        raise EvaluationError(f"No conformer survives optimisation: {defect}.")
+    return sorted(found, key=lambda conformer: conformer.energy)
+
+
+def _relaxed(surface: Surface, positions: FloatArray, hessian: FloatArray) -> tuple[FloatArray, float]:
+    """BFGS from the force field's Hessian. Samples need no tight minimum."""
+    curvatures, axes = np.linalg.eigh(hessian)
+    inverse = axes / np.maximum(np.abs(curvatures), 0.7) @ axes.T
+    energy, forces = surface.energy_and_forces(positions)
+    for _ in range(_MAX_STEPS):
+        if np.abs(forces).max() < _MAX_FORCE:
+            break
+        step = inverse @ forces.ravel()
+        step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
+        positions, before = positions + step.reshape(-1, 3), forces
+        energy, forces = surface.energy_and_forces(positions)
+        change = (before - forces).ravel()
+        if change @ step > 0:
+            turn = np.eye(len(step)) - np.outer(step, change) / (change @ step)
+            inverse = turn @ inverse @ turn.T + np.outer(step, step) / (change @ step)
+    return positions, float(energy)
+
+
+def _crest(structure: Structure, positions: FloatArray) -> list[FloatArray]:
+    if (program := shutil.which("crest")) is None:
+        raise InputError("CREST is not on the PATH. conda-forge has it, as crest.")
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder, "start.xyz"), Frame(structure.molecule, positions))
+        options = ["--gfnff", "--mquick", "-T", "1", "--chrg", str(structure.molecule.charge)]
+        done = subprocess.run([program, "start.xyz", *options], cwd=folder, capture_output=True, check=False)
+        if done.returncode or not (result := Path(folder, "crest_conformers.xyz")).exists():
+            raise EvaluationError(f"CREST ended with status {done.returncode} and no conformers.")
+        return list(read(result, labels=False).positions)
+
+
+def sample_conformer(conformer: Conformer, count: int, rng: np.random.Generator, temperature: float = 5000.0) -> list[FloatArray]:
+    """Share 0.5 to 10 % of 3 N k T / 2 among the modes at random.
+
+    Draws with a stretched bond, a clash, or over 5 eV in the force field are drawn again.
+    """
+    centre, field = conformer.positions, ForceField(conformer.structure, conformer.positions)
+    basis = internal_basis(centre, np.ones(len(centre)))
+    curvatures, modes = np.linalg.eigh(basis.T @ conformer.hessian @ basis)
+    widths = np.sqrt(3 * len(centre) * BOLTZMANN * temperature / np.maximum(curvatures, _SOFTEST))
+    is_bond = chemistry().GetAdjacencyMatrix(conformer.structure.mol)[atom_pairs(len(centre))] > 0
+    longest, highest = np.where(is_bond, _STRETCH * pair_distances(centre), np.inf), field.energy(centre) + _HIGHEST
+    found, modes = [centre], basis @ modes
+    for _ in range(50 * count):
+        if len(found) >= count:
+            break
+        shares = rng.random(len(widths))
+        shares *= rng.uniform(0.005, 0.1) / shares.sum()
+        positions = centre + (modes @ (rng.choice([-1, 1], len(widths)) * widths * np.sqrt(shares))).reshape(-1, 3)
+        distances = pair_distances(positions)
+        if distances.min() > _CLOSEST and np.all(distances < longest) and field.energy(positions) < highest:
+            found.append(positions)
+    return found

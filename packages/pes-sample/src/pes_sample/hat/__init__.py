@@ -1,0 +1,1 @@
+"""Hydrogen atom transfer in peptides: molecules, radical systems, paths and barriers."""

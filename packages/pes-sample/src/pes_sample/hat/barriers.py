@@ -1,0 +1,68 @@
+"""Barriers of rigid scans, and true barriers from saddle points."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core import ConvergenceError, Progress, StationaryPoint, Surface, find_minimum, find_saddle
+from pes_core.progress import silent
+from pes_data import Dataset, FloatArray, InputError, IntArray
+from pes_sample.hat.systems import IMAGES, Transfer
+from pes_sample.restraint import Restrained, transfer_coordinate
+
+_STIFFNESS, _MAX_FORCE = 20.0, 2e-3  # eV/Å², eV/Å
+
+
+def whole_paths(data: Dataset) -> dict[str, IntArray]:
+    """Return each system's frame numbers in order. A path that lacks an image is left out."""
+    if not {"system", "image"} <= set(data.columns):
+        raise InputError("The frames hold no paths: they need the keys system and image.")
+    found: dict[str, dict[int, int]] = defaultdict(dict)
+    for row, (system, image) in enumerate(zip(data.columns["system"], data.columns["image"])):
+        if image is not None:
+            found[str(system)][image] = row
+    return {name: np.array([rows[i] for i in range(IMAGES)]) for name, rows in found.items() if set(rows) == set(range(IMAGES))}
+
+
+def scan_barriers(energies: FloatArray) -> FloatArray:
+    """Return the left and right barriers (..., 2) of paths (..., images)."""
+    return energies.max(axis=-1, keepdims=True) - energies[..., [0, -1]]
+
+
+@dataclass(frozen=True)
+class TrueBarrier:
+    saddle: StationaryPoint
+    reactant: StationaryPoint
+    product: StationaryPoint
+
+    @property
+    def heights(self) -> tuple[float, float]:
+        return self.saddle.energy - self.reactant.energy, self.saddle.energy - self.product.energy
+
+
+def true_barrier(surface: Surface, system: Transfer, progress: Progress = silent) -> TrueBarrier:
+    """Relax with the hydrogen held halfway, climb to the saddle, and descend to both sides."""
+    restrained = Restrained(surface, system.atoms, _STIFFNESS)
+    halfway = system.with_hydrogen_at((system.start[system.hydrogen] + system.end) / 2)
+    saddle = find_saddle(surface, _downhill(restrained, halfway), _MAX_FORCE, progress)
+    mode = saddle.modes.vectors[0] / np.sqrt(surface.molecule.masses)[:, None]
+    sides = [_downhill(surface, saddle.positions + sign * 0.1 * mode) for sign in (1, -1)]
+    sides.sort(key=lambda positions: float(transfer_coordinate(positions, system.atoms)))
+    before, after = transfer_coordinate(np.array(sides), system.atoms)
+    if not before < 0 < after:
+        raise ConvergenceError("The saddle that was found does not transfer this hydrogen.")
+    reactant, product = (find_minimum(surface, side, _MAX_FORCE, progress) for side in sides)
+    return TrueBarrier(saddle, reactant, product)
+
+
+def _downhill(surface: Surface, start: FloatArray) -> FloatArray:
+    """Forces alone bring it near, which spares most Hessians."""
+    from scipy.optimize import minimize
+
+    def value(flat: FloatArray) -> tuple[float, FloatArray]:
+        energy, forces = surface.energy_and_forces(0.1 * flat.reshape(-1, 3))
+        return float(energy), -0.1 * forces.ravel()
+
+    options = {"gtol": 0.02 * _MAX_FORCE, "ftol": 0, "maxiter": 1500, "maxcor": 60}
+    return 0.1 * minimize(value, 10 * start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(-1, 3)

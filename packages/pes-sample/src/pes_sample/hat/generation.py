@@ -1,0 +1,76 @@
+"""Many radical systems from a list of molecules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core import Potential, Progress
+from pes_core.progress import silent
+from pes_data import Dataset, Frame, InputError
+from pes_sample.conformers import find_conformers, sample_conformer
+from pes_sample.hat.systems import Transfer, intermolecular, intramolecular
+from pes_sample.structures import Structure, movable_hydrogens
+
+_STATES = ("start", "end", "mid", "mid")
+_TEST_EVERY, _TRIES = 6, 2000
+
+
+@dataclass(frozen=True)
+class Sampling:
+    conformers: int = 2
+    samples: int = 30  # of each conformer
+    temperature: float = 5000.0
+    ionised: bool = True
+    crest: bool = False
+
+
+def samples_of(name: str, level: Potential, sampling: Sampling, seed: Sequence[int]) -> Dataset:
+    """Return one molecule's geometries. A share of them is kept for the test systems."""
+    structure, rng = Structure.of(name, sampling.ionised), np.random.default_rng(seed)
+    molecule, movable = structure.molecule, movable_hydrogens(structure.mol)
+    if not movable or molecule.multiplicity > 1:
+        raise InputError("It has no transferable hydrogen." if not movable else "It is a radical already.")
+    conformers = find_conformers(structure, level.surface(molecule), sampling.conformers, crest=sampling.crest, seed=int(rng.integers(2**30)))
+    positions = [p for one in conformers for p in sample_conformer(one, sampling.samples, rng, sampling.temperature)]
+    splits = np.where(np.arange(len(positions)) % _TEST_EVERY == 1, "test", "train")
+    return Dataset.from_arrays(molecule, positions).with_columns(molecules=name, movable=" ".join(map(str, movable)), split=splits)
+
+
+def draw_systems(samples: Dataset, split: str, count: int, max_atoms: int, seed: int = 0, progress: Progress = silent) -> Dataset:
+    """Draw systems, intra- and intermolecular in turn where both can be made.
+
+    A `train` system gives one frame, at its start or end or near its midpoint; a `test` system, its
+    whole path. System i does not depend on `count`.
+    """
+    pool = list(samples[samples.columns["split"] == split])
+    sizes, frames = np.array([len(frame.positions) for frame in pool]), []
+    movable = [np.array(frame.columns["movable"].split(), dtype=int) for frame in pool]
+
+    def attempt(within: bool, rng: np.random.Generator) -> tuple[Transfer | None, list[Frame]]:
+        a, b = rng.integers(len(pool), size=2)
+        if sizes[a] + (0 if within else sizes[b]) - 1 > max_atoms:
+            return None, []
+        if within:
+            return intramolecular(pool[a], movable[a], rng), [pool[a]]
+        return intermolecular(pool[a], rng.choice(movable[a]), pool[b], rng.choice(movable[b]), rng), [pool[a], pool[b]]
+
+    kinds = [True, False]
+    for number in range(count):
+        rng, found = np.random.default_rng([seed, split == "test", number]), None
+        while kinds and found is None:
+            within = kinds[number % len(kinds)]
+            tries = (attempt(within, rng) for _ in range(_TRIES))
+            found, parts = next((pair for pair in tries if pair[0]), (None, []))
+            kinds = kinds if found else [kind for kind in kinds if kind != within]
+        if found is None:
+            raise InputError(f"These molecules give no system of at most {max_atoms} atoms.")
+        columns = {"system": f"{split}{number}", "split": split, "kind": "intra" if within else "inter", "molecules": " + ".join(part.columns["molecules"] for part in parts)}
+        if split == "test":
+            frames += found.path(**columns)
+        else:
+            state = _STATES[rng.integers(len(_STATES))]
+            place = found.near_midpoint(rng) if state == "mid" else found.end if state == "end" else found.start[found.hydrogen]
+            frames.append(found.frame(place, **columns, state=state))
+        progress("Drawing systems", number + 1, count)
+    return Dataset.from_frames(frames)

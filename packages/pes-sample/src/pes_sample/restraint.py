@@ -1,0 +1,41 @@
+"""A harmonic restraint on q = r(D–H) − r(H–A)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pes_core import Surface
+from pes_data import BoolArray, FloatArray, InputError
+from pes_data.errors import require_positive
+
+
+def transfer_coordinate(positions: FloatArray, atoms: Sequence[int]) -> FloatArray:
+    """Return q in Å, for the donor, hydrogen and acceptor. It is positive after a transfer."""
+    donor, hydrogen, acceptor = (positions[..., atom, :] for atom in atoms)
+    return np.linalg.norm(hydrogen - donor, axis=-1) - np.linalg.norm(hydrogen - acceptor, axis=-1)
+
+
+class Restrained(Surface):
+    """Adds ½ k (q − centres)², with k in eV/Å². `centres` may be moved, and differ by replica."""
+
+    def __init__(self, surface: Surface, atoms: Sequence[int], stiffness: float) -> None:
+        super().__init__(surface.molecule)
+        if len(atoms) != 3 or len(set(atoms) & set(range(surface.molecule.n_atoms))) != 3:
+            raise InputError(f"Name the donor, hydrogen and acceptor: three of atoms 0 to {surface.molecule.n_atoms - 1}.")
+        require_positive(stiffness=stiffness or None)
+        self.surface, self.atoms, self.stiffness = surface, tuple(atoms), stiffness
+        self.centres: FloatArray | float = 0.0
+
+    def _energy_and_forces(self, batch: FloatArray) -> tuple[FloatArray, FloatArray]:
+        energies, forces = self.surface.energy_and_forces(batch)
+        (donor, hydrogen, acceptor), forces = self.atoms, forces.copy()
+        offset = transfer_coordinate(batch, self.atoms) - self.centres
+        for other, sign in ((donor, 1), (acceptor, -1)):
+            bond = batch[:, hydrogen] - batch[:, other]
+            pull = (sign * self.stiffness * offset / np.linalg.norm(bond, axis=1))[:, None] * bond
+            forces[:, hydrogen] -= pull
+            forces[:, other] += pull
+        return energies + self.stiffness / 2 * offset**2, forces
+
+    def _outside(self, batch: FloatArray) -> BoolArray:
+        return self.surface.outside(batch)

@@ -1,0 +1,133 @@
+"""Geometries from SMILES or a sequence, through RDKit (extra: `rdkit`)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from pes_core.fragments import bond_lengths
+from pes_core.loading import not_installed
+from pes_data import FloatArray, InputError, Molecule
+from pes_data.elements import parse_atom
+from pes_data.units import KCAL_PER_MOL
+from pes_sample.peptides import smiles_of
+
+MAX_ATOMS = 500
+_BONDED = 1.25  # times the sum of covalent radii
+# Hydrogens stay on these atoms: backbone N, the terminal acid, and the two caps.
+_FIXED = ("[N;$(N[CX4][CX3]=O)]", "[O;$(OC(=O)[CX4]N)]", "[CH3;$(CC(=O)N[CX4]C=O)]", "[CH3;$(CNC(=O)[CX4]N)]", "[N;$(N([CH3])C(=O)[CX4]N)]")
+
+
+def chemistry() -> Any:
+    """Return RDKit's AllChem."""
+    if find_spec("rdkit") is None:
+        raise InputError(not_installed("Building a molecule", "pes-sample[rdkit]"))
+    from rdkit.Chem import AllChem
+
+    return AllChem
+
+
+def movable_hydrogens(mol: Any) -> list[int]:
+    """Return those on Cα and side chains; in other molecules, all."""
+    patterns = map(chemistry().MolFromSmarts, _FIXED)
+    fixed = {match[0] for pattern in patterns for match in mol.GetSubstructMatches(pattern, maxMatches=10**6)}
+    hydrogens = (atom for atom in mol.GetAtoms() if atom.GetAtomicNum() == 1)
+    return [h.GetIdx() for h in hydrogens if any(a.GetAtomicNum() > 1 and a.GetIdx() not in fixed for a in h.GetNeighbors())]
+
+
+@dataclass(frozen=True)
+class Structure:
+    name: str
+    mol: Any  # RDKit's, with hydrogens
+
+    @classmethod
+    def of(cls, text: str, ionised: bool = True) -> "Structure":
+        chem, smiles = chemistry(), smiles_of(text, ionised)
+        from rdkit.rdBase import BlockLogs
+
+        with BlockLogs():
+            mol = chem.MolFromSmiles(smiles) if 0 < len(smiles) < 20 * MAX_ATOMS and len(smiles.split()) == 1 else None
+        if mol is None or not all(atom.GetAtomicNum() for atom in mol.GetAtoms()):
+            raise InputError(f"{text[:60]!r} is neither valid SMILES nor a sequence such as ALA-GLY.")
+        mol = chem.AddHs(mol)
+        if mol.GetNumAtoms() > MAX_ATOMS or len(chem.GetMolFrags(mol)) > 1:
+            raise InputError(f"{text[:60]!r} is not one molecule of at most {MAX_ATOMS} atoms.")
+        return cls(text.strip(), mol)
+
+    @cached_property
+    def molecule(self) -> Molecule:
+        atoms = list(self.mol.GetAtoms())
+        numbers, masses = zip(*(parse_atom(f"{a.GetIsotope() or ''}{a.GetSymbol()}") for a in atoms))
+        unpaired = sum(atom.GetNumRadicalElectrons() for atom in atoms)
+        return Molecule(numbers, masses, chemistry().GetFormalCharge(self.mol), 1 + unpaired)
+
+    def defect(self, positions: FloatArray) -> str | None:
+        """Say how a geometry differs from the structure, in its bonds or stereocentres."""
+        chem, symbols = chemistry(), self.molecule.symbols
+        found = np.linalg.norm(positions[:, None] - positions, axis=2) < _BONDED * (bond_lengths(self.molecule) + 0.01)
+        for a, b in np.argwhere(np.triu(found != chem.GetAdjacencyMatrix(self.mol).astype(bool), 1)):
+            return f"{'a bond has formed' if found[a, b] else 'the bond has broken'} between {symbols[a]}{a} and {symbols[b]}{b}"
+        placed = self.placed(positions)
+        chem.AssignStereochemistryFrom3D(placed)
+        for atom, now in zip(self.mol.GetAtoms(), placed.GetAtoms()):
+            if atom.GetChiralTag() not in (chem.ChiralType.CHI_UNSPECIFIED, now.GetChiralTag()):
+                return f"the stereocentre {symbols[atom.GetIdx()]}{atom.GetIdx()} has inverted"
+        return None
+
+    def placed(self, positions: FloatArray) -> Any:
+        chem = chemistry()
+        mol, conformer = chem.Mol(self.mol), chem.Conformer(len(positions))
+        conformer.SetPositions(np.ascontiguousarray(positions, dtype=float))
+        mol.AddConformer(conformer)
+        return mol
+
+    def embedded(self, count: int, seed: int = 0) -> list[FloatArray]:
+        """Return distinct force-field minima from `count` tries, the lowest first."""
+        chem = chemistry()
+        mol, settings = chem.Mol(self.mol), chem.ETKDGv3()
+        settings.randomSeed = 1 + seed % (2**31 - 2)  # 0 would make them all alike
+        if not chem.EmbedMultipleConfs(mol, count, settings):
+            settings.useRandomCoords = True
+            chem.EmbedMultipleConfs(mol, count, settings)
+        found: dict[float, FloatArray] = {}
+        for conformer in mol.GetConformers():
+            field = ForceField(self, conformer.GetPositions())
+            positions = field.minimum()
+            if self.defect(positions) is None:
+                found.setdefault(round(field.energy(positions), 3), positions)
+        if not found:
+            raise InputError(f"No geometry with the bonds of {self.name!r} could be built.")
+        return [found[energy] for energy in sorted(found)]
+
+
+class ForceField:
+    """MMFF94, or UFF where that has no parameters, in eV and Å. Charges are screened, as in a
+    solvent, so that ions do not fold up."""
+
+    def __init__(self, structure: Structure, positions: FloatArray) -> None:
+        chem = chemistry()
+        self._mol = structure.placed(positions)
+        if properties := chem.MMFFGetMoleculeProperties(self._mol):
+            properties.SetMMFFDielectricConstant(4.0 if any(a.GetFormalCharge() for a in self._mol.GetAtoms()) else 1.0)
+            self._field = chem.MMFFGetMoleculeForceField(self._mol, properties)
+        else:
+            self._field = chem.UFFGetMoleculeForceField(self._mol)
+        self._field.Initialize()
+
+    def minimum(self) -> FloatArray:
+        self._field.Minimize(maxIts=500, forceTol=1e-3)
+        return np.reshape(self._field.Positions(), (-1, 3))
+
+    def energy(self, positions: FloatArray) -> float:
+        return KCAL_PER_MOL * self._field.CalcEnergy(positions.ravel().tolist())
+
+    def hessian(self, positions: FloatArray) -> FloatArray:
+        def gradient(shifted: FloatArray) -> Any:
+            self.energy(shifted)  # This renews the distances that RDKit caches.
+            return self._field.CalcGrad(shifted.tolist())
+
+        step, flat = 1e-4, positions.ravel()
+        slopes = (np.array([gradient(row) for row in flat + step * np.eye(len(flat))]) - gradient(flat)) / step
+        return KCAL_PER_MOL * (slopes + slopes.T) / 2
