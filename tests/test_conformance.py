@@ -2,6 +2,8 @@
 
 import tempfile
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,6 +60,28 @@ def quadratic(data):
     return fit_pip(data, order=2, weights="none", holdout=0).model
 
 
+def network(kind, baseline=None):
+    def learner(data):
+        from pes_cli.networks import invariants_of
+        from pes_nn import Recipe, fit_network
+
+        inputs = invariants_of(data, PermutationGroup.of_like(MOLECULE.numbers), 3)
+        return fit_network(
+            data[:40], kind, sizes={"features": 8}, recipe=Recipe(epochs=3), invariants=inputs
+        ).model
+
+    def corrected(data):
+        return fit_delta(data, load(baseline), lambda part: fit_committee(part, learner, 2))
+
+    return fitted(corrected if baseline else learner, large_batch=150, examples=5)
+
+
+def program():
+    """A stand-in that answers in the .engrad format."""
+    name = f"program:{Path(__file__).with_name('springs.toml')}"
+    return Case(load(name), Molecule([1, 1]), POSITIONS[:2], name, large_batch=2, examples=2)
+
+
 def sgdml_file():
     """A model in the layout of the sgdml program, with arbitrary coefficients."""
     rng, (i, j) = np.random.default_rng(0), np.tril_indices(5, -1)
@@ -107,6 +131,8 @@ CASES = {
         force_tolerance=1e-4,
     ),
     "npz": sgdml_file,
+    "program": program,
+    "pip pruned": pip(terms=60, fragments=[[0, 1, 3], [1, 2, 4]]),
     "delta": fitted(lambda data: fit_delta(data, load("morse"), quadratic)),
     "delta embedded": fitted(
         lambda data: fit_delta(data, quadratic(data), gdml(length_scale=1)), **KERNEL
@@ -118,6 +144,9 @@ CASES = {
     "pip reduced": pip(order=3, symmetry="0,2/3,4"),
     "pip subgroup": pip(order=3, symmetry=PermutationGroup(5, [[2, 1, 0, 4, 3]])),
 }
+if find_spec("pes_nn"):
+    CASES |= {f"network {k}": network(k) for k in ("physnet", "schnet", "allegro", "mace", "pipnn")}
+    CASES["delta networks"] = network("pipnn", "morse")
 
 
 @pytest.fixture(scope="module", params=CASES)

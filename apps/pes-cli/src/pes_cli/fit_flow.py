@@ -57,7 +57,12 @@ Learn = Callable[..., Fitted]
 
 
 def run_fit(
-    learn: Learn, files: list[Path], output: Path, options: FitOptions, source: DataOptions, parts: Any = None
+    learn: Learn,
+    files: list[Path],
+    output: Path,
+    options: FitOptions,
+    source: DataOptions,
+    parts: Any = None,
 ) -> None:
     """`parts` stand in for the data, if the learner reads the files itself."""
     check_outputs([output, options.report], [*files, options.baseline or ""])

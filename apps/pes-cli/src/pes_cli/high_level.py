@@ -11,8 +11,11 @@ import numpy as np
 from pes_cli.options import DataOptions
 from pes_cli.study import labeller
 from pes_core import PermutationGroup, Progress, load
+from pes_core.loading import NAMED, backends
 from pes_data import Dataset, FloatArray, Frame, InputError, read, write
 from pes_data.container import open_record
+from pes_data.npz import holds_model
+from pes_reference.program import Program
 from pes_sample import LabelStore
 from pes_sample.lookup import find_among, in_order_of, nearest_to
 
@@ -33,6 +36,7 @@ class HighOptions:
     source: DataOptions  # how to read files of labels
     results: Sequence[Path] = ()
     skip_missing: bool = False
+    template: Path | None = None
 
 
 class HighLevel(ABC):
@@ -56,14 +60,16 @@ class HighLevel(ABC):
 def open_high_level(options: HighOptions, start: Frame) -> HighLevel:
     if options.name.lower() == "manual":
         return _Manual(options, start)
-    if options.results or options.skip_missing:
-        raise InputError("--results and --skip-missing go with --high manual.")
+    if options.results or options.skip_missing or options.template:
+        raise InputError("--results, --template and --skip-missing go with --high manual.")
     path = Path(options.name)
     if path.suffix.lower() in (".h5", ".hdf5") and path.is_file():
         with open_record(path) as record:
             is_pool = record.kind == "dataset"
     else:
-        is_pool = path.is_file() and path.suffix.lower() != ".npz"
+        is_pool = (
+            path.exists() and not holds_model(path) and options.name.lower() not in backends(NAMED)
+        )
     return _Pool(path, options.source, start) if is_pool else _Computed(options.name, start)
 
 
@@ -116,6 +122,7 @@ class _Manual(HighLevel):
 
     def __init__(self, options: HighOptions, start: Frame) -> None:
         self._molecule, self._skip_missing = start.molecule, options.skip_missing
+        self._program = Program(str(options.template)) if options.template else None
         self._returned = [
             (p, options.source.read([p], need_energies=True)) for p in options.results
         ]
@@ -160,5 +167,10 @@ class _Manual(HighLevel):
         if rows.min() < 0 and not is_closed:
             path = self._folder / f"wanted-{number:02d}.extxyz"
             write(path, replace(wanted[rows < 0], columns={}))
+            for row in np.flatnonzero(rows < 0) if self._program else ():
+                assert self._program is not None
+                self._program.write_input(
+                    path.with_suffix("") / f"{row:03d}", self._molecule, wanted[row].positions
+                )
             raise Waiting(path, int(np.sum(rows < 0)))
         return _as_wanted(wanted[rows >= 0], self._kept[rows[rows >= 0]])

@@ -8,6 +8,7 @@ from pes_cli.commands import (
     fitting,
     md,
     networks,
+    outside,
     paths,
     qct,
     rates,
@@ -40,6 +41,8 @@ command(app, "dmc", dmc.dmc)
 command(app, "instanton", paths.instanton)
 command(app, "rates", rates.rates)
 command(app, "qct", qct.qct)
+command(app, "export", outside.export)
+command(app, "serve", outside.serve)
 
 
 def main() -> None:

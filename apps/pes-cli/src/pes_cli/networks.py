@@ -35,5 +35,11 @@ def invariants_of(data: Dataset, group: PermutationGroup, order: int | None = No
     from pes_nn import Invariants
 
     n_pairs = math.comb(group.n_atoms, 2)
-    order = order or max(d for d in range(1, _HIGHEST_ORDER + 1) if math.comb(n_pairs + d, d) <= _MONOMIALS)
-    return Invariants(group, build_basis(group, order).generator_exponents(n_pairs), bool(partings_in(data.positions)))
+    order = order or max(
+        d for d in range(1, _HIGHEST_ORDER + 1) if math.comb(n_pairs + d, d) <= _MONOMIALS
+    )
+    return Invariants(
+        group,
+        build_basis(group, order).generator_exponents(n_pairs),
+        bool(partings_in(data.positions)),
+    )

@@ -23,7 +23,9 @@ SurfaceName = Annotated[
     ),
 ]
 GeometryFile = Annotated[Path, Argument(metavar="GEOMETRY", help="A file, SMILES, or a sequence.")]
-DataFiles = Annotated[list[Path], Argument(metavar="DATA...", help="xyz, extxyz or HDF5 files.")]
+DataFiles = Annotated[
+    list[Path], Argument(metavar="DATA...", help="Data files, programs' outputs, or folders.")
+]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 ReportFile = Annotated[
@@ -96,7 +98,9 @@ class GeometryOptions:
         own = structure.molecule
         if self.charge not in (None, own.charge):
             raise InputError(f"{text} has charge {own.charge}, not {self.charge}.")
-        molecule = Molecule(own.numbers, own.masses, own.charge, self.multiplicity or own.multiplicity)
+        molecule = Molecule(
+            own.numbers, own.masses, own.charge, self.multiplicity or own.multiplicity
+        )
         note(f"Built {molecule} in its lowest force-field conformer: {' '.join(molecule.symbols)}")
         return Dataset.from_arrays(molecule, structure.embedded(30)[:1])
 

@@ -26,7 +26,9 @@ _SYSTEMS_FOR_EACH_MOLECULE, _MONOMERS = 25, 40
 
 @dataclass(frozen=True)
 class LabelOptions:
-    level: Annotated[str, Option(metavar="SURFACE", help="Such as pyscf:bmk/def2-tzvpd,epsilon=10.")] = SOLVATED_XTB
+    level: Annotated[
+        str, Option(metavar="SURFACE", help="Such as pyscf:bmk/def2-tzvpd,epsilon=10.")
+    ] = SOLVATED_XTB
     scheduler: Scheduler = None
     threads: Threads = None
     as_json: Json = False
@@ -35,14 +37,30 @@ class LabelOptions:
 def generate(
     output: Folder,
     *,
-    systems: Annotated[int, Option(min=1, max=2_000_000, help="For training, one frame each.")] = 1000,
-    test_systems: Annotated[int | None, Option(min=0, max=100_000, help="With whole paths.  [default: 1 in 40]")] = None,
-    molecule: Annotated[list[str] | None, Option(help="SMILES, ACE-ALA-GLY-NME or seq:AG. Repeatable.  [default: amino acids and dipeptides]")] = None,
-    molecules_from: Annotated[Path | None, Option(metavar="FILE", help="The same, one on each line.")] = None,
+    systems: Annotated[
+        int, Option(min=1, max=2_000_000, help="For training, one frame each.")
+    ] = 1000,
+    test_systems: Annotated[
+        int | None, Option(min=0, max=100_000, help="With whole paths.  [default: 1 in 40]")
+    ] = None,
+    molecule: Annotated[
+        list[str] | None,
+        Option(
+            help="SMILES, ACE-ALA-GLY-NME or seq:AG. Repeatable.  [default: amino acids and "
+            "dipeptides]"
+        ),
+    ] = None,
+    molecules_from: Annotated[
+        Path | None, Option(metavar="FILE", help="The same, one on each line.")
+    ] = None,
     max_atoms: MaxAtoms = 130,
-    max_test_atoms: Annotated[int | None, Option(min=4, max=1000, help="[default: --max-atoms]")] = None,
+    max_test_atoms: Annotated[
+        int | None, Option(min=4, max=1000, help="[default: --max-atoms]")
+    ] = None,
     conformers: Annotated[int, Option(min=1, max=100, help="Of each molecule.")] = 2,
-    temperature: Annotated[float, Option(min=1, max=20_000, help="In the formula of normal-mode sampling.")] = 5000.0,
+    temperature: Annotated[
+        float, Option(min=1, max=20_000, help="In the formula of normal-mode sampling.")
+    ] = 5000.0,
     crest: Annotated[bool, Option("--crest", help="Search conformers with CREST.")] = False,
     neutral: Neutral = False,
     seed: Seed = 0,
@@ -59,30 +77,89 @@ def generate(
     from pes_sample.peptides import library
 
     use_threads(labels.threads)
-    lines = molecules_from.read_text(encoding="utf-8-sig", errors="replace").splitlines() if molecules_from else []
-    names = list(dict.fromkeys(filter(None, map(str.strip, [*(molecule or ()), *(line for line in lines if not line.startswith("#"))]))))
+    lines = (
+        molecules_from.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        if molecules_from
+        else []
+    )
+    names = list(
+        dict.fromkeys(
+            filter(
+                None,
+                map(
+                    str.strip,
+                    [*(molecule or ()), *(line for line in lines if not line.startswith("#"))],
+                ),
+            )
+        )
+    )
     if not (molecule or molecules_from):
         rng, every = np.random.default_rng(seed), library()
-        names = [*rng.permutation(every[:_MONOMERS]).tolist(), *rng.permutation(every[_MONOMERS:]).tolist()]
-        names = names[: max(min(systems // 2 + 1, _MONOMERS), systems // _SYSTEMS_FOR_EACH_MOLECULE)]
-    sampling = Sampling(conformers, max(12, min(500, 2 * systems // (conformers * max(1, len(names))))), temperature, not neutral, crest)
-    identity = {"study": "hat", "level": load(labels.level).level, "seed": seed, "sampling": {**asdict(sampling), "samples": None}}
-    with open_study(output, identity), workers_for(labels.scheduler) as workers, progress_bars() as progress:
+        names = [
+            *rng.permutation(every[:_MONOMERS]).tolist(),
+            *rng.permutation(every[_MONOMERS:]).tolist(),
+        ]
+        names = names[
+            : max(min(systems // 2 + 1, _MONOMERS), systems // _SYSTEMS_FOR_EACH_MOLECULE)
+        ]
+    sampling = Sampling(
+        conformers,
+        max(12, min(500, 2 * systems // (conformers * max(1, len(names))))),
+        temperature,
+        not neutral,
+        crest,
+    )
+    identity = {
+        "study": "hat",
+        "level": load(labels.level).level,
+        "seed": seed,
+        "sampling": {**asdict(sampling), "samples": None},
+    }
+    with (
+        open_study(output, identity),
+        workers_for(labels.scheduler) as workers,
+        progress_bars() as progress,
+    ):
         samples, skipped = _samples(names, sampling, seed, output / "molecules", workers, progress)
-        counts = {"train": (systems, max_atoms), "test": (-(-systems // 40) if test_systems is None else test_systems, max_test_atoms or max_atoms)}
-        drawn = [draw_systems(samples, split, *limits, seed, progress) for split, limits in counts.items() if limits[0]]
+        counts = {
+            "train": (systems, max_atoms),
+            "test": (
+                -(-systems // 40) if test_systems is None else test_systems,
+                max_test_atoms or max_atoms,
+            ),
+        }
+        drawn = [
+            draw_systems(samples, split, *limits, seed, progress)
+            for split, limits in counts.items()
+            if limits[0]
+        ]
         result = _labelled(Dataset.concatenate(drawn), output, labels, workers, progress)
     _show(result | {"molecules": len(names) - len(skipped), "skipped": skipped}, labels)
 
 
-def _samples(names: list[str], sampling: "Sampling", seed: int, folder: Path, workers: Executor, progress: "Progress") -> "tuple[Dataset, dict[str, str]]":
+def _samples(
+    names: list[str],
+    sampling: "Sampling",
+    seed: int,
+    folder: Path,
+    workers: Executor,
+    progress: "Progress",
+) -> "tuple[Dataset, dict[str, str]]":
     from pes_core import load
     from pes_data import Dataset, InputError, PesError, read, write
     from pes_sample.hat.generation import samples_of
 
     digests = {name: hashlib.sha256(name.encode()).hexdigest()[:16] for name in names}
-    paths, skipped, level = {name: folder / f"{digest}.h5" for name, digest in digests.items()}, {}, load(SOLVATED_XTB)
-    tasks = {workers.submit(samples_of, name, level, sampling, [seed, int(digests[name], 16)]): name for name in names if not paths[name].exists()}
+    paths, skipped, level = (
+        {name: folder / f"{digest}.h5" for name, digest in digests.items()},
+        {},
+        load(SOLVATED_XTB),
+    )
+    tasks = {
+        workers.submit(samples_of, name, level, sampling, [seed, int(digests[name], 16)]): name
+        for name in names
+        if not paths[name].exists()
+    }
     for done, task in enumerate(as_completed(tasks), 1):
         try:
             write(paths[tasks[task]], task.result())
@@ -92,14 +169,18 @@ def _samples(names: list[str], sampling: "Sampling", seed: int, folder: Path, wo
         progress("Finding conformers", done, len(tasks))
     if len(skipped) == len(names):
         raise InputError("No molecule is left to make systems of.")
-    return Dataset.concatenate([read(paths[name]) for name in names if name not in skipped]), skipped
+    return Dataset.concatenate(
+        [read(paths[name]) for name in names if name not in skipped]
+    ), skipped
 
 
 def cut(
     file: Annotated[Path, Argument(metavar="PROTEIN", help="A PDB or GRO file.")],
     output: Folder,
     *,
-    systems: Annotated[int, Option(min=1, max=100_000, help="Pairs of a parent and its child.")] = 50,
+    systems: Annotated[
+        int, Option(min=1, max=100_000, help="Pairs of a parent and its child.")
+    ] = 50,
     max_atoms: MaxAtoms = 130,
     neutral: Neutral = False,
     seed: Seed = 0,
@@ -112,7 +193,11 @@ def cut(
     protein = read_protein(file, not neutral)
     for reason in protein.skipped:
         note(f"Skipping {reason}")
-    identity = {"protein": hashlib.sha256(file.read_bytes()).hexdigest(), "seed": seed, "neutral": neutral}
+    identity = {
+        "protein": hashlib.sha256(file.read_bytes()).hexdigest(),
+        "seed": seed,
+        "neutral": neutral,
+    }
     _label_anew(cut_systems(protein, systems, max_atoms, seed), output, identity, labels)
 
 
@@ -132,23 +217,37 @@ def relabel(
     _label_anew(data, output, {"geometries": data.digest()}, labels)
 
 
-def _label_anew(data: "Dataset", output: Path, identity: Mapping[str, Any], labels: LabelOptions) -> None:
+def _label_anew(
+    data: "Dataset", output: Path, identity: Mapping[str, Any], labels: LabelOptions
+) -> None:
     from pes_cli.study import open_study
     from pes_core import load
     from pes_sample import workers_for
 
     use_threads(labels.threads)
-    with open_study(output, {"study": "hat", "level": load(labels.level).level, **identity}), workers_for(labels.scheduler) as workers, progress_bars() as progress:
+    with (
+        open_study(output, {"study": "hat", "level": load(labels.level).level, **identity}),
+        workers_for(labels.scheduler) as workers,
+        progress_bars() as progress,
+    ):
         result = _labelled(data, output, labels, workers, progress)
     _show(result, labels)
 
 
-def _labelled(data: "Dataset", folder: Path, labels: LabelOptions, workers: Executor, progress: "Progress") -> dict[str, Any]:
+def _labelled(
+    data: "Dataset", folder: Path, labels: LabelOptions, workers: Executor, progress: "Progress"
+) -> dict[str, Any]:
     from pes_core import load
     from pes_data import write
     from pes_sample import LabelStore, label
 
-    done = label(load(labels.level), data, store=LabelStore(folder / "labels.jsonl"), executor=workers, progress=progress)
+    done = label(
+        load(labels.level),
+        data,
+        store=LabelStore(folder / "labels.jsonl"),
+        executor=workers,
+        progress=progress,
+    )
     counts = {}
     for split in ("train", "test"):
         if len(part := done.data[done.data.columns["split"] == split]):
@@ -166,4 +265,8 @@ def _labelled(data: "Dataset", folder: Path, labels: LabelOptions, workers: Exec
 
 
 def _show(result: dict[str, Any], labels: LabelOptions) -> None:
-    show(result, labels.as_json, [(key.replace("_", " "), value) for key, value in result.items() if key != "skipped"])
+    show(
+        result,
+        labels.as_json,
+        [(key.replace("_", " "), value) for key, value in result.items() if key != "skipped"],
+    )

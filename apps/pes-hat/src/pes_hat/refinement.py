@@ -19,11 +19,15 @@ def refine(
     folder: Annotated[Path, Argument(metavar="FOLDER", help="Of pes-hat generate.")],
     output: Folder,
     *,
-    level: Annotated[str, Option(metavar="SURFACE", help="That of the folder's labels.")] = SOLVATED_XTB,
+    level: Annotated[
+        str, Option(metavar="SURFACE", help="That of the folder's labels.")
+    ] = SOLVATED_XTB,
     rounds: Annotated[int, Option(min=1, max=200, help="At most.")] = 5,
     points: Annotated[int, Option(min=1, max=100_000, help="Labels in a round, at most.")] = 100,
     threshold: Annotated[float, Option(min=0, help="Spread of an atom's force, in eV/Å.")] = 0.2,
-    committee: Annotated[int, Option(min=2, max=100, help="Copies, fine-tuned on different frames.")] = 3,
+    committee: Annotated[
+        int, Option(min=2, max=100, help="Copies, fine-tuned on different frames.")
+    ] = 3,
     max_minutes: Annotated[float, Option(help="For each copy in each round.")] = 2.0,
     stiffness: Stiffness = 5.0,
     scheduler: Scheduler = None,
@@ -43,16 +47,42 @@ def refine(
     require_networks()
     from pes_nn import Recipe, fit_network
 
-    settings, start, old, method = options.prepared(1), load_network(model), read(folder / "train.h5"), load(level)
+    settings, start, old, method = (
+        options.prepared(1),
+        load_network(model),
+        read(folder / "train.h5"),
+        load(level),
+    )
     if old.level != method.level:
-        raise InputError(f"{folder} was labelled with {old.level}, not {method.level}. Pass --level.")
-    systems, history = list(read_systems(folder / "train.h5", None, len(old)).values()), list[dict[str, Any]]()
+        raise InputError(
+            f"{folder} was labelled with {old.level}, not {method.level}. Pass --level."
+        )
+    systems, history = (
+        list(read_systems(folder / "train.h5", None, len(old)).values()),
+        list[dict[str, Any]](),
+    )
 
     def fit(new: Dataset) -> Potential:
         write(output / "data.h5", new)
-        replayed = np.random.default_rng([options.seed, len(new)]).permutation(len(old))[: max(300, _REPLAYED * len(new))]
+        replayed = np.random.default_rng([options.seed, len(new)]).permutation(len(old))[
+            : max(300, _REPLAYED * len(new))
+        ]
         data, recipe = Dataset.concatenate([old[replayed], new]), Recipe(max_minutes=max_minutes)
-        found = fit_committee(data, lambda part: fit_network(part, start.architecture, start=start, recipe=recipe, holdout=0, progress=progress).model, committee, options.seed)
+        found = fit_committee(
+            data,
+            lambda part: (
+                fit_network(
+                    part,
+                    start.architecture,
+                    start=start,
+                    recipe=recipe,
+                    holdout=0,
+                    progress=progress,
+                ).model
+            ),
+            committee,
+            options.seed,
+        )
         found.save(output / "model.h5")
         return found
 
@@ -61,12 +91,30 @@ def refine(
         for i in np.random.default_rng([options.seed, number]).permutation(len(systems))[:_STARTS]:
             one, fast = systems[i], potential.in_float32()
             try:
-                frames = run_dynamics(fast.surface(one.molecule), one.start, settings, Steering(one.atoms, stiffness), progress).frames()
+                frames = run_dynamics(
+                    fast.surface(one.molecule),
+                    one.start,
+                    settings,
+                    Steering(one.atoms, stiffness),
+                    progress,
+                ).frames()
             except GeometryError as error:
                 frames = error.geometries[:1]
-            members = [m.surface(one.molecule) for m in fast.members] if isinstance(fast, Committee) else None
-            spreads.append(force_disagreement(members, frames.positions) if members else np.random.default_rng(i).random(len(frames)))
-            parts.append(frames.with_columns(system=[f"round{number}-{i}-{k // 5}" for k in range(len(frames))]))
+            members = (
+                [m.surface(one.molecule) for m in fast.members]
+                if isinstance(fast, Committee)
+                else None
+            )
+            spreads.append(
+                force_disagreement(members, frames.positions)
+                if members
+                else np.random.default_rng(i).random(len(frames))
+            )
+            parts.append(
+                frames.with_columns(
+                    system=[f"round{number}-{i}-{k // 5}" for k in range(len(frames))]
+                )
+            )
         return Dataset.concatenate(parts), np.concatenate(spreads)
 
     def first() -> pes_sample.Wanted:
@@ -76,13 +124,46 @@ def refine(
     def observe(potential: Potential, number: int) -> Any:
         frames, spreads = visited(potential, number + 1)
         doubtful = np.argsort(-spreads)[: min(points, int(np.sum(spreads > threshold)))]
-        history.append({"round": number, "doubtful_share": float(np.mean(spreads > threshold)), "largest_spread_ev_per_a": float(spreads.max())})
-        note(f"Round {number + 1}: the copies disagree on {history[-1]['doubtful_share']:.0%} of the frames.")
-        return pes_sample.Wanted(frames[doubtful], "disagreement") if len(doubtful) and number + 1 < rounds else not len(doubtful)
+        history.append(
+            {
+                "round": number,
+                "doubtful_share": float(np.mean(spreads > threshold)),
+                "largest_spread_ev_per_a": float(spreads.max()),
+            }
+        )
+        note(
+            f"Round {number + 1}: the copies disagree on {history[-1]['doubtful_share']:.0%} of "
+            "the frames."
+        )
+        return (
+            pes_sample.Wanted(frames[doubtful], "disagreement")
+            if len(doubtful) and number + 1 < rounds
+            else not len(doubtful)
+        )
 
-    identity = {"study": "hat refinement", "model": start.level, "level": method.level, "seed": options.seed}
-    with open_study(output, identity), pes_sample.workers_for(scheduler) as workers, progress_bars() as progress:
+    identity = {
+        "study": "hat refinement",
+        "model": start.level,
+        "level": method.level,
+        "seed": options.seed,
+    }
+    with (
+        open_study(output, identity),
+        pes_sample.workers_for(scheduler) as workers,
+        progress_bars() as progress,
+    ):
         label = labeller(method, pes_sample.LabelStore(output / "labels.jsonl"), workers, progress)
-        done = pes_sample.refine(first, label=label, fit=fit, observe=observe, max_rounds=rounds, folder=output / "rounds")
-    result = {"status": "settled" if done.result else "short of target", "labels": len(done.data), "model": str(output / "model.h5")}
+        done = pes_sample.refine(
+            first,
+            label=label,
+            fit=fit,
+            observe=observe,
+            max_rounds=rounds,
+            folder=output / "rounds",
+        )
+    result = {
+        "status": "settled" if done.result else "short of target",
+        "labels": len(done.data),
+        "model": str(output / "model.h5"),
+    }
     show(result | {"rounds": history}, options.as_json, list(result.items()))

@@ -36,7 +36,9 @@ def react(
     direct: Annotated[
         bool, Option("--direct", help="Fit the high level itself; the low level only samples.")
     ] = False,
-    correction: Annotated[Correction, Option(help="A perceptron is fitted to the polynomial's points.")] = Correction.polynomial,
+    correction: Annotated[
+        Correction, Option(help="A perceptron is fitted to the polynomial's points.")
+    ] = Correction.polynomial,
     max_minutes: Annotated[float, Option(min=0.01, help="The perceptron's training time.")] = 10.0,
     settings: RateOptions,
     collision: CollisionOptions,

@@ -9,7 +9,9 @@ from pes_delta import DeltaModel
 from pes_react.correction import PolynomialCorrection
 
 
-def perceptron_like(polynomial: PolynomialCorrection, minutes: float, seed: int, folder: Path, progress: Progress) -> tuple[Potential, Potential]:
+def perceptron_like(
+    polynomial: PolynomialCorrection, minutes: float, seed: int, folder: Path, progress: Progress
+) -> tuple[Potential, Potential]:
     """Return the corrected surface, and its float32 twin for trajectories."""
     from pes_nn import Recipe, fit_network
 
@@ -21,7 +23,9 @@ def perceptron_like(polynomial: PolynomialCorrection, minutes: float, seed: int,
         "pipnn",
         preset="perceptron",
         recipe=Recipe(max_minutes=minutes, energy_weight=10.0),
-        invariants=invariants_of(data, polynomial.group, 4 if polynomial.group.n_atoms <= 6 else None),
+        invariants=invariants_of(
+            data, polynomial.group, 4 if polynomial.group.n_atoms <= 6 else None
+        ),
         holdout=0,
         seed=seed,
         checkpoints=folder / "checkpoints",
@@ -29,4 +33,6 @@ def perceptron_like(polynomial: PolynomialCorrection, minutes: float, seed: int,
     ).model
     if polynomial.low is None:
         return network, network.in_float32()
-    return DeltaModel.of(polynomial.low, network, data), DeltaModel.of(polynomial.low, network.in_float32(), data)
+    return DeltaModel.of(polynomial.low, network, data), DeltaModel.of(
+        polynomial.low, network.in_float32(), data
+    )

@@ -134,10 +134,16 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
         )
         collisions, final, corrected = {}, refined.result, refined.potential
         if plan.perceptron_minutes:
-            exact, corrected = perceptron_like(correction, plan.perceptron_minutes, plan.seed, folder, progress)
+            exact, corrected = perceptron_like(
+                correction, plan.perceptron_minutes, plan.seed, folder, progress
+            )
             exact.save(folder / "perceptron.h5")
             rates = rates_on(bind(exact), final.rates)
-            final = replace(final, rates=rates, error=np.hypot(final.error, np.log(rates.rate / final.rates.rate)))
+            final = replace(
+                final,
+                rates=rates,
+                error=np.hypot(final.error, np.log(rates.rate / final.rates.rate)),
+            )
         surfaces = {
             "low level": (low, low_rates),
             "corrected": (corrected, final.rates),

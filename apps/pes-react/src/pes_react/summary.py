@@ -30,7 +30,9 @@ def keys(study: Study) -> dict[str, Any]:
     }
     if study.polynomial:
         result[f"polynomial_rate_{unit}"] = study.polynomial.rate.tolist()
-        result["error_meaning"] = f"the distance from the polynomial's rate, and for that: {ERROR_MEANING}"
+        result["error_meaning"] = (
+            f"the distance from the polynomial's rate, and for that: {ERROR_MEANING}"
+        )
     if study.collisions:
         result["qct"] = qct.keys(study.collisions["corrected"])
         result |= {

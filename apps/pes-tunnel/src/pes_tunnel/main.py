@@ -47,13 +47,27 @@ def tunnel(
     results: Annotated[
         list[Path] | None, Option(help="With --high manual: the labelled frames. Repeatable.")
     ] = None,
+    template: Annotated[
+        Path | None, Option(help="With --high manual: write input files from this TOML file.")
+    ] = None,
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Count wanted frames that have no result as failed.")
     ] = False,
-    correction: Annotated[Correction, Option(help="transfer fine-tunes PhysNet on the same points.")] = Correction.kernel,
-    pretrained: Annotated[Path | None, Option("--start", metavar="MODEL", help="For transfer: a network trained on the low level.")] = None,
-    max_minutes: Annotated[float, Option(min=0.01, help="For transfer: the time to pre-train, without --start.")] = 10.0,
-    copies: Annotated[int, Option(min=2, max=100, help="For transfer: networks to fine-tune.")] = 10,
+    correction: Annotated[
+        Correction, Option(help="transfer fine-tunes PhysNet on the same points.")
+    ] = Correction.kernel,
+    pretrained: Annotated[
+        Path | None,
+        Option(
+            "--start", metavar="MODEL", help="For transfer: a network trained on the low level."
+        ),
+    ] = None,
+    max_minutes: Annotated[
+        float, Option(min=0.01, help="For transfer: the time to pre-train, without --start.")
+    ] = 10.0,
+    copies: Annotated[
+        int, Option(min=2, max=100, help="For transfer: networks to fine-tune.")
+    ] = 10,
     settings: InstantonOptions,
     seed: Seed = 0,
     scheduler: Scheduler = None,
@@ -69,15 +83,15 @@ def tunnel(
     larger --budget goes on.
     """
     from pes_cli.high_level import HighOptions, Waiting
+    from pes_cli.networks import load_network, require_networks
     from pes_cli.options import check_outputs, use_threads
     from pes_cli.study import write_json
-    from pes_cli.networks import load_network, require_networks
     from pes_data import InputError
-    from pes_tunnel.transfer import Transfer
     from pes_sample import local_workers
     from pes_tunnel import summary
     from pes_tunnel.rounds import Goal
     from pes_tunnel.study import Plan, run_study
+    from pes_tunnel.transfer import Transfer
 
     folder = output or Path(f"tunnel-{file.name.partition('.')[0]}")
     check_outputs([report], [file, low, high, *(results or ())])
@@ -100,7 +114,7 @@ def tunnel(
         start,
         [geometry.read_like(path, start.molecule) for path in settings.well or ()],
         low,
-        HighOptions(high, source, results or (), skip_missing),
+        HighOptions(high, source, results or (), skip_missing, template),
         Goal(budget, target / 100, select, seed),
         settings.temperature,
         settings.beads,

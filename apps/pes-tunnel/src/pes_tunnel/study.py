@@ -104,9 +104,20 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
         correction.model(rounds.around_path(0).positions).save(folder / "model.h5")
         copies = None
         if transfer := plan.transfer:
-            label, seed = labeller(potential, LabelStore(), workers, progress, start), plan.goal.seed
+            label, seed = (
+                labeller(potential, LabelStore(), workers, progress, start),
+                plan.goal.seed,
+            )
             network = pretrained(transfer, folder, low, rounds.around_path, label, seed, progress)
-            copies = fine_tuned(network, refined.data, refined.result.rough, transfer.copies, seed, progress, folder / "checkpoints")
+            copies = fine_tuned(
+                network,
+                refined.data,
+                refined.result.rough,
+                transfer.copies,
+                seed,
+                progress,
+                folder / "checkpoints",
+            )
             copies.committee.save(folder / "transferred.h5")
     last = refined.result
     found = tunnelling_splitting(

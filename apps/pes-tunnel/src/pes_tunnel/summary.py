@@ -49,17 +49,31 @@ def keys(study: Study, target: float) -> dict[str, Any]:
 
 def _transferred(study: Study, copies: Copies, kernel: dict[str, Any]) -> dict[str, Any]:
     """Coarse paths are scaled by what convergence did to the kernel's."""
-    coarse, each = instanton.keys(study.last.rough), [instanton.keys(found) for found in copies.splittings]
-    values = {key: [kernel[key] / coarse[key] * one[key] for one in each] for key in ("splitting_cm1", "action", "phi_au")}
+    coarse, each = (
+        instanton.keys(study.last.rough),
+        [instanton.keys(found) for found in copies.splittings],
+    )
+    values = {
+        key: [kernel[key] / coarse[key] * one[key] for one in each]
+        for key in ("splitting_cm1", "action", "phi_au")
+    }
     values["barrier_kcal_mol"] = [barrier / KCAL_PER_MOL for barrier in copies.barriers]
-    means, spreads = ({key: float(f(v)) for key, v in values.items()} for f in (np.mean, partial(np.std, ddof=1)))
+    means, spreads = (
+        {key: float(f(v)) for key, v in values.items()} for f in (np.mean, partial(np.std, ddof=1))
+    )
     # Copies share their errors, so their spread alone can be far too small.
-    error = max(spreads["splitting_cm1"], math.hypot(means["splitting_cm1"] - kernel["splitting_cm1"], kernel["splitting_error_cm1"]))
+    error = max(
+        spreads["splitting_cm1"],
+        math.hypot(means["splitting_cm1"] - kernel["splitting_cm1"], kernel["splitting_error_cm1"]),
+    )
     return means | {
         "spreads": spreads,
         "splitting_error_cm1": error,
         "barrier_error_kcal_mol": spreads["barrier_kcal_mol"],
-        "levels_cm1": [level * means["splitting_cm1"] / kernel["splitting_cm1"] for level in kernel["levels_cm1"]],
+        "levels_cm1": [
+            level * means["splitting_cm1"] / kernel["splitting_cm1"]
+            for level in kernel["levels_cm1"]
+        ],
         "copies": len(each),
         "failed_copies": copies.failed,
         "kernel": {key: kernel[key] for key in (*values, "splitting_error_cm1")},
@@ -85,7 +99,13 @@ def table(result: dict[str, Any]) -> Rows:
     ]
     if "kernel" in result:
         rows.insert(0, ("with the kernel", instanton.headline(result["kernel"])))
-        rows.insert(0, (f"spread of {result['copies']} copies", f"{result['spreads']['splitting_cm1']:.2g} cm⁻¹"))
+        rows.insert(
+            0,
+            (
+                f"spread of {result['copies']} copies",
+                f"{result['spreads']['splitting_cm1']:.2g} cm⁻¹",
+            ),
+        )
     if result["barrier_error_kcal_mol"]:
         rows.insert(0, ("barrier's error", f"{result['barrier_error_kcal_mol']:.2g} kcal/mol"))
     return [*instanton.table(result), *rows]

@@ -41,7 +41,13 @@ class Copies:
 
 
 def pretrained(
-    plan: Transfer, folder: Path, low: Splitting, pool: Callable[[int], Dataset], label: Callable[[Dataset], Dataset], seed: int, progress: Progress
+    plan: Transfer,
+    folder: Path,
+    low: Splitting,
+    pool: Callable[[int], Dataset],
+    label: Callable[[Dataset], Dataset],
+    seed: int,
+    progress: Progress,
 ) -> "NeuralModel":
     """`pool(number)` draws geometries around the path."""
     from pes_nn import Recipe, fit_network
@@ -51,12 +57,26 @@ def pretrained(
         parts = [pool(1000 + number) for number in range(_POOLS)]
         parts.append(sample_normal_modes(low.minimum.modes, _ABOUT_THE_MINIMUM, seed=seed))
         recipe, data = Recipe(max_minutes=plan.minutes), label(Dataset.concatenate(parts))
-        fit_network(data, "physnet", recipe=recipe, holdout=0, seed=seed, checkpoints=folder / "checkpoints", progress=progress).model.save(path)
+        fit_network(
+            data,
+            "physnet",
+            recipe=recipe,
+            holdout=0,
+            seed=seed,
+            checkpoints=folder / "checkpoints",
+            progress=progress,
+        ).model.save(path)
     return load_network(path)
 
 
 def fine_tuned(
-    start: "NeuralModel", data: Dataset, like: Splitting, copies: int, seed: int, progress: Progress, checkpoints: Path | None = None
+    start: "NeuralModel",
+    data: Dataset,
+    like: Splitting,
+    copies: int,
+    seed: int,
+    progress: Progress,
+    checkpoints: Path | None = None,
 ) -> Copies:
     """Fine-tune on different splits of `data`, and follow the instanton `like` onto each copy."""
     from pes_core import find_saddle
@@ -66,7 +86,16 @@ def fine_tuned(
     recipe = Recipe(epochs=epochs, batch=_BATCH, learning_rate=_RATE, energy_weight=5.0)
     kink, members, splittings, barriers = like.rearrangements[0].kink, [], [], []
     for number in range(copies):
-        fit = fit_network(data, start.architecture, start=start, recipe=recipe, holdout=_LEFT_OUT / 2, seed=seed + 2 * number, checkpoints=checkpoints, progress=progress)
+        fit = fit_network(
+            data,
+            start.architecture,
+            start=start,
+            recipe=recipe,
+            holdout=_LEFT_OUT / 2,
+            seed=seed + 2 * number,
+            checkpoints=checkpoints,
+            progress=progress,
+        )
         surface = fit.model.surface(like.minimum.modes.molecule, like.minimum.positions)
         try:
             found = tunnelling_splitting(surface, like.minimum.positions, like=like, rough=True)
@@ -78,5 +107,8 @@ def fine_tuned(
         splittings.append(found)
         barriers.append(top.energy - found.minimum.energy)
     if len(members) < max(2, 0.7 * copies):
-        raise ConvergenceError(f"Only {len(members)} of {copies} copies have an instanton. Raise --budget or --max-minutes.")
+        raise ConvergenceError(
+            f"Only {len(members)} of {copies} copies have an instanton. Raise --budget or "
+            "--max-minutes."
+        )
     return Copies(Committee(members), splittings, barriers, copies - len(members))

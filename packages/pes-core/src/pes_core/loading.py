@@ -23,6 +23,7 @@ _PROVIDERS = {
         [
             "xtb",
             "pyscf",
+            "program",
             "harmonic",
             "morse",
             "double-well",

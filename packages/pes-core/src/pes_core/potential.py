@@ -10,6 +10,7 @@ from pes_data import Dataset, FloatArray, InputError, Molecule
 if TYPE_CHECKING:
     from ase.calculators.calculator import Calculator
 
+    from pes_core.source_code import Code
     from pes_data.container import Record
 
 
@@ -57,6 +58,12 @@ class Potential(ABC):
     def in_float32(self) -> "Potential":
         """Return a version that trades digits for speed, for dynamics, if there is one."""
         return self
+
+    def write_source(
+        self, code: "Code", distances: list[str], with_gradient: bool
+    ) -> tuple[str, list[str]]:
+        """A `source_code.Body`, in the atom order of `molecule`."""
+        raise InputError(f"Only a polynomial or a kernel model can be exported, not {self.level}.")
 
     def describe(self) -> dict[str, Any]:
         """Return plain facts about the potential, for `pes info`."""

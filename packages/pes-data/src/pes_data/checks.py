@@ -1,9 +1,11 @@
 """Physical checks that catch wrong coordinates, units and signs when a file is read."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from pes_data import units
-from pes_data.arrays import FloatArray
+from pes_data.arrays import FloatArray, IntArray
 from pes_data.dataset import Dataset
 from pes_data.elements import covalent_radius
 from pes_data.errors import InputError
@@ -12,6 +14,8 @@ from pes_data.geometry import best_rotation, centred, pair_distances
 CLOSEST_APPROACH = 0.3  # Å; the bond in H2 is 0.74
 _REPULSION = 20.0  # eV above the median energy
 _NOBLE_GASES = (2, 10, 18, 36, 54, 86)
+_BLOCK = 50_000  # frames
+_IMBALANCE, _NOISE, _STRONGEST = 0.15, 0.1, 8.0  # a share; eV/Å
 _SAMPLE = 1000  # frames compared with their neighbours
 _LARGEST_COMPARED = 100  # atoms
 _SLOPE_CAUSES = {
@@ -23,8 +27,8 @@ _SLOPE_CAUSES = {
 def nearest_neighbours(positions: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return each atom's distance to its nearest neighbour and that atom, both (n_frames, n)."""
     n_frames, n_atoms, _ = positions.shape
-    distance, neighbour = np.empty((2, n_frames, n_atoms))
-    step = max(1, 200_000 // n_atoms)
+    distance, neighbour = np.empty((n_frames, n_atoms)), np.empty((n_frames, n_atoms), np.float32)
+    step = max(1, 20_000 // n_atoms)
     for start in range(0, n_frames, step):
         frames = slice(start, start + step)
         for atom in range(n_atoms):
@@ -36,10 +40,75 @@ def nearest_neighbours(positions: FloatArray) -> tuple[FloatArray, FloatArray]:
     return distance, neighbour
 
 
+def _in_blocks(data: Dataset) -> Iterator[tuple[IntArray, Dataset]]:
+    for rows in np.array_split(np.arange(len(data)), 1 + len(data) // _BLOCK):
+        for own, part in (data if len(rows) == len(data) else data[rows]).by_molecule():
+            yield rows[own], part
+
+
+def check_balance(data: Dataset) -> None:
+    """Refuse forces that would push or turn a free molecule."""
+    for rows, part in _in_blocks(data):
+        if part.molecule.n_atoms < 2 or not part.has_forces.any():
+            continue
+        arms, forces = centred(part.positions, np.ones(part.molecule.n_atoms)), part.forces
+        sizes = np.sqrt(np.vecdot(forces, forces))
+        sums = {
+            "force": (
+                forces.sum(axis=1),
+                sizes,
+                "Some atoms may have been fixed or left out, or the columns are not forces.",
+            ),
+            "torque": (
+                np.cross(arms, forces).sum(axis=1),
+                sizes * np.sqrt(np.vecdot(arms, arms)),
+                "The forces may belong to another orientation or atom order.",
+            ),
+        }
+        for name, (total, terms, cause) in sums.items():
+            net = np.linalg.norm(total, axis=1)
+            if (wrong := net > _IMBALANCE * np.linalg.norm(terms, axis=1) + _NOISE).any():
+                frame = np.argmax(wrong)
+                raise InputError(
+                    f"frame {rows[frame]} has a net {name} of {net[frame]:.3g} "
+                    f"eV{'/Å' * (name == 'force')}. {cause}"
+                )
+
+
+def check_magnitudes(data: Dataset) -> None:
+    """Refuse labels that, read as eV, have the size that another unit would give them."""
+    sample, advice = (
+        data[:: 1 + len(data) // _SAMPLE],
+        "State the unit: --energy-unit {} looks likely; if eV is right, --energy-unit eV.",
+    )
+    # Schwinger's formula gives all-electron energies in hartree within about a per cent.
+    totals = np.array(
+        [
+            np.sum(0.7687 * z ** (7 / 3) - z**2 / 2 + 0.2699 * z ** (5 / 3))
+            for z in (m.numbers for m in sample.molecules)
+        ]
+    )[sample.molecule_index]
+    if (usable := sample.has_energy & (totals > 10)).any():
+        ratios = -sample.energies[usable] / totals[usable]
+        for name in ("hartree", "rydberg", "kcal/mol", "kJ/mol"):
+            if np.all(np.abs(ratios * units.energy_unit(name) / units.HARTREE - 1) < 0.03):
+                raise InputError(
+                    f"the energies are what these atoms have in {name}. {advice.format(name)}"
+                )
+    if (
+        sample.has_forces.any()
+        and (typical := np.nanmedian(np.abs(sample.atom_forces))) > _STRONGEST
+    ):
+        raise InputError(
+            f"read as eV/Å, half the force components exceed {typical:.3g}. "
+            f"{advice.format('kcal/mol')}"
+        )
+
+
 def check_geometries(data: Dataset, length_unit_stated: bool) -> None:
     """Refuse overlapping atoms, and coordinates that can only be in bohr."""
     shortest = []
-    for rows, part in data.by_molecule():
+    for rows, part in _in_blocks(data):
         numbers = part.molecule.numbers
         if len(numbers) < 2:
             continue
@@ -76,7 +145,7 @@ def check_labels(data: Dataset, energy_unit_stated: bool) -> None:
     Between neighbouring frames, the work done by the mean force must match the change in energy.
     """
     changes, works, stiffness = [], [], []
-    for _, part in data.by_molecule():
+    for _, part in (data[:_BLOCK] if len(data) > _BLOCK else data).by_molecule():
         rows = np.flatnonzero(part.has_energy & part.has_forces)[:_SAMPLE]
         if len(rows) >= 2 and 2 <= part.molecule.n_atoms <= _LARGEST_COMPARED:
             change, work, curvature = _between_neighbours(part[rows])

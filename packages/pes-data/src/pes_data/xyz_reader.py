@@ -11,15 +11,20 @@ import numpy as np
 
 from pes_data import units, xyz_syntax
 from pes_data.arrays import FloatArray
+from pes_data.builder import Builder
 from pes_data.dataset import Dataset, Frame
 from pes_data.errors import InputError
 from pes_data.molecule import Molecule
+from pes_data.xyz_bulk import Meaning, read_alike
 
+_PLAIN = "species:S:1:pos:R:3"
 _SOURCE = "(ref|dft|qm|xtb|tot|total)"
 _ENERGY_KEY = re.compile(f"{_SOURCE}_?energy|energy_{_SOURCE}", re.I)
 _FORCES_KEY = re.compile(f"force|gradients?|{_SOURCE}_?forces?|forces?_{_SOURCE}", re.I)
 # The energy as MSA and CREST, xtb, and ORCA put it in a plain comment.
 _COMMENT_ENERGY = re.compile(r"^(\S+)$|^energy:\s*(\S+)|\sE\s+(\S+)$", re.I)
+_IN_HARTREE = re.compile(r"^energy:\s*\S+ gnorm:|^coordinates from orca-job", re.I)
+_CHARGE, _SPIN = ("charge", "total_charge", "chrg"), ("multiplicity", "mult", "spin_multiplicity")
 _VACUUM = 6.0  # Å between periodic images, beyond which a molecule counts as isolated
 
 
@@ -40,13 +45,19 @@ class ReadOptions:
 
 def read_xyz(file: TextIO, options: ReadOptions) -> tuple[Dataset, set[str]]:
     """Return the frames, and which of the "energy" and "length" units were stated."""
-    frames, levels, stated = [], set(), {"energy", "length"}
-    for block in xyz_syntax.blocks(file):
+    frames, levels, stated = Builder(), set(), {"energy", "length"}
+    lines, next_try = xyz_syntax.Lines(file), 0
+    for block in xyz_syntax.blocks(lines):
         try:
-            frame, level, stated_here = _frame(block, options)
+            frame, level, stated_here, meaning = _frame(block, options)
         except InputError as error:
             raise InputError(f"frame {block.index} (line {block.line}): {error}") from error
-        frames.append(frame)
+        frames.add_frame(frame)
+        if meaning and block.index >= next_try:
+            if alike := read_alike(lines, block.comment, frame, meaning, _CHARGE + _SPIN):
+                frames.add(alike)
+            else:
+                next_try = block.index + 5 + block.index // 10
         levels.add(level)
         stated &= stated_here
     if not frames:
@@ -55,21 +66,30 @@ def read_xyz(file: TextIO, options: ReadOptions) -> tuple[Dataset, set[str]]:
     if len(levels) > 1 and options.labels:
         raise InputError(f"mixes levels of theory: {sorted(map(str, levels))}. Split it by level.")
     level = str(levels.pop()) if levels and options.labels else None
-    return Dataset.from_frames(frames, level), stated
+    return frames.finished(level), stated
 
 
-def _frame(block: xyz_syntax.Block, options: ReadOptions) -> tuple[Frame, Any, set[str]]:
+def _frame(
+    block: xyz_syntax.Block, options: ReadOptions
+) -> tuple[Frame, Any, set[str], Meaning | None]:
     keys, text = xyz_syntax.key_values(block.comment)
     properties = _take(keys, "properties")
     table = _atom_table(block.rows, properties)
-    energy_unit = _stated("energy", options.energy_unit, keys)
-    length_unit = _stated("length", options.length_unit, keys)
-    force_unit = _stated("force", options.force_unit, keys)
+    energy_unit = stated_unit("energy", options.energy_unit, keys)
+    energy_unit = energy_unit or (units.HARTREE if _IN_HARTREE.match(text) else None)
+    layout = {
+        name.lower(): columns for name, columns in _layout(str(properties or _PLAIN))[0].items()
+    }
+    is_regular = "species" in layout and "pos" in layout and not {"masses", "mass"} & set(layout)
+    length_unit = stated_unit("length", options.length_unit, keys)
+    force_unit = stated_unit("force", options.force_unit, keys)
     length = length_unit or 1.0
 
     molecule = _molecule(table, keys, options)
     positions = _reals(_take(table, "pos", "positions"), "positions", 3) * length
-    _require_isolated(positions, _take(keys, "lattice"), _take(keys, "pbc"), length)
+    is_regular &= not require_isolated(
+        positions, _take(keys, "lattice"), _take(keys, "pbc"), length
+    )
 
     energy_key = _label_key(keys, options.energy_key, "energy", _ENERGY_KEY, "--energy-key")
     forces_key = _label_key(table, options.forces_key, "forces", _FORCES_KEY, "--forces-key")
@@ -77,10 +97,12 @@ def _frame(block: xyz_syntax.Block, options: ReadOptions) -> tuple[Frame, Any, s
     raw_dipole, unnamed = _take(keys, "dipole"), table.pop("", None)
     level = _take(keys, "level", "level_of_theory")
 
-    energy = forces = dipole = None
+    energy = forces = dipole = force_columns = None
+    key, force_scale = None if raw_energy is None or not options.labels else energy_key, 1.0
     if options.labels:
         if raw_energy is None and (raw_energy := _comment_energy(text, energy_unit)) is not None:
-            text = "" if raw_energy == text else text
+            is_regular &= raw_energy == block.comment
+            key, text = "", "" if raw_energy == text else text
         if raw_energy is not None:
             if energy_unit is None and (properties is None and not _is_ase_style(block.comment)):
                 raise InputError(
@@ -98,15 +120,29 @@ def _frame(block: xyz_syntax.Block, options: ReadOptions) -> tuple[Frame, Any, s
             raw_forces = unnamed
         if raw_forces is not None:
             sign = -1 if options.gradients or "gradient" in forces_key.lower() else 1
-            scale = force_unit or (energy_unit or 1.0) / length
-            forces = _reals(raw_forces, "forces", 3) * (sign * scale)
+            force_scale = sign * (force_unit or (energy_unit or 1.0) / length)
+            forces = _reals(raw_forces, "forces", 3) * force_scale
+            force_columns = slice(-3, None) if unnamed else layout[forces_key.lower()]
         if raw_dipole is not None:
             dipole = _reals([_vector(raw_dipole)], "dipole", 3)[0] * length
     if text:
         keys.setdefault("comment", text)
     extra = {k: [[xyz_syntax.scalar(v) for v in row] for row in rows] for k, rows in table.items()}
     stated = {name for name, unit in (("energy", energy_unit), ("length", length_unit)) if unit}
-    return Frame(molecule, positions, energy, forces, dipole, keys, extra), level, stated
+    meaning = None
+    if is_regular and not extra:
+        meaning = Meaning(
+            len(block.rows[0]),
+            layout["species"].start,
+            layout["pos"],
+            force_columns,
+            (length, energy_unit or 1.0, force_scale),
+            key,
+            lambda labels, state: _molecule(
+                {"species": [[s] for s in labels]}, dict(state), options
+            ),
+        )
+    return Frame(molecule, positions, energy, forces, dipole, keys, extra), level, stated, meaning
 
 
 def _is_ase_style(comment: str) -> bool:
@@ -130,7 +166,7 @@ def _take(mapping: dict[str, Any], *names: str) -> Any:
     return None
 
 
-def _stated(quantity: str, option: str | None, keys: dict[str, Any]) -> float | None:
+def stated_unit(quantity: str, option: str | None, keys: dict[str, Any]) -> float | None:
     """Return the unit that the user or the file states; they must not disagree."""
     lookup = getattr(units, f"{quantity}_unit")
     in_file = _take(keys, f"{quantity}_unit", f"{quantity}_units")
@@ -168,7 +204,7 @@ def _layout(properties: str) -> tuple[dict[str, slice], int]:
 
 def _atom_table(rows: list[list[str]], properties: Any) -> dict[str, list[list[str]]]:
     """Cut the rows into named columns; those that nothing names come under ''."""
-    layout, width = _layout("species:S:1:pos:R:3" if properties is None else str(properties))
+    layout, width = _layout(str(properties or _PLAIN))
     for atom, row in enumerate(rows):
         if len(row) < width or len(row) != len(rows[0]):
             expected = width if len(row) < width else len(rows[0])
@@ -212,8 +248,8 @@ def _molecule(table: dict[str, Any], keys: dict[str, Any], options: ReadOptions)
     species = _take(table, "species", "symbols", "element") or _take(table, "z", "numbers")
     if species is None:
         raise InputError("Properties= names no species column.")
-    charge = _integer(_take(keys, "charge", "total_charge", "chrg"), "charge")
-    spin = _integer(_take(keys, "multiplicity", "mult", "spin_multiplicity"), "multiplicity")
+    charge = _integer(_take(keys, *_CHARGE), "charge")
+    spin = _integer(_take(keys, *_SPIN), "multiplicity")
     molecule = _named_molecule(
         tuple(row[0] for row in species),
         (charge or 0) if options.charge is None else options.charge,
@@ -223,10 +259,11 @@ def _molecule(table: dict[str, Any], keys: dict[str, Any], options: ReadOptions)
     return molecule if masses is None else molecule.with_masses(_reals(masses, "masses", 1)[:, 0])
 
 
-def _require_isolated(positions: FloatArray, lattice: Any, pbc: Any, length: float) -> None:
+def require_isolated(positions: FloatArray, lattice: Any, pbc: Any, length: float) -> bool:
+    """Return whether there was a periodic cell to check."""
     periodic = [flag[0] in "Tt1" for flag in _vector("T T T" if pbc is None else pbc)]
     if lattice is None or not any(periodic):
-        return
+        return False
     cell = _reals([_vector(lattice)], "lattice", 9).reshape(3, 3) * length
     for vector, repeats in zip(cell, periodic):
         size = np.linalg.norm(vector)
@@ -235,3 +272,4 @@ def _require_isolated(positions: FloatArray, lattice: Any, pbc: Any, length: flo
                 "the atoms come near their periodic images, and only isolated molecules are "
                 'supported. If the cell means nothing, set pbc="F F F".'
             )
+    return True

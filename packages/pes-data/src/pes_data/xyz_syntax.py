@@ -15,7 +15,7 @@ _COUNT = re.compile(r"(\d{1,15})[\s,;]*(?:[#!].*)?")
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][+-]?\d+)?|nan|inf|infinity)", re.I)
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9]\d{0,17})")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-_PAIR = re.compile(
+PAIR = re.compile(
     rf"""(?<![^\s,;(])({_QUOTED}|[^\s=",;(]+)\s*=\s*"""
     rf"""({_QUOTED}|'[^']*'|\{{[^{{}}]*\}}|\[[^=]*\]|[^\s"]*)"""
 )
@@ -32,11 +32,40 @@ class Block:
     rows: list[list[str]]
 
 
-def blocks(file: TextIO) -> Iterator[Block]:
+class Lines:
+    """Numbered lines. A bulk reader may take whole frames from `buffer`, by moving `place`."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file, self._before = file, 0
+        self.buffer: list[str] = []
+        self.place = self.frames = 0
+
+    def __iter__(self) -> "Lines":
+        return self
+
+    def __next__(self) -> tuple[int, str]:
+        if self.place == len(self.buffer):
+            self._before += len(self.buffer)
+            text = self._file.read(MAX_LINE) + (rest := self._file.readline(MAX_LINE))
+            if "\0" in text:
+                raise InputError("is not UTF-8 text. Save it as UTF-8, or check its format.")
+            self.buffer, self.place = text.removesuffix("\n").split("\n") if text else [], 0
+            if len(rest) == MAX_LINE or (self.buffer and len(self.buffer[-1]) >= MAX_LINE):
+                raise InputError(
+                    f"line {self._before + len(self.buffer)}: is longer than {MAX_LINE} characters."
+                )
+            if not text:
+                raise StopIteration
+        self.place += 1
+        # Files joined with cat keep a byte-order mark at each seam.
+        return self._before + self.place, self.buffer[self.place - 1].lstrip("\ufeff").strip()
+
+
+def blocks(lines: Lines) -> Iterator[Block]:
     """Yield every frame. Blank rows, and a title above the first frame, are passed over."""
-    lines = _lines(file)
-    index = titles = 0
+    titles = 0
     for number, line in lines:
+        index = lines.frames
         if _is_blank(line):
             continue
         count = _COUNT.fullmatch(line)
@@ -78,18 +107,8 @@ def blocks(file: TextIO) -> Iterator[Block]:
                 else "The file is cut short or the count is wrong."
             )
             raise InputError(f"{where}: expected {n_atoms} atoms, found {len(rows)}. {cause}")
+        lines.frames += 1
         yield Block(index, number, comment.rstrip(",;"), rows)
-        index += 1
-
-
-def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
-        if "\0" in line:
-            raise InputError("is not UTF-8 text. Save it as UTF-8, or check its format.")
-        if len(line) == MAX_LINE:
-            raise InputError(f"line {number}: is longer than {MAX_LINE} characters.")
-        # Files joined with cat keep a byte-order mark at each seam.
-        yield number, line.lstrip("\ufeff").strip()
 
 
 def _is_blank(line: str) -> bool:
@@ -127,12 +146,12 @@ def number(text: str) -> float:
 def key_values(comment: str) -> tuple[dict[str, Any], str]:
     """Return a comment line's key=value pairs and the text left over."""
     pairs: dict[str, Any] = {}
-    for raw_key, text in _PAIR.findall(comment) if "=" in comment else ():
+    for raw_key, text in PAIR.findall(comment) if "=" in comment else ():
         key = _unquote(raw_key)
         value = _unquote(text) if text[:1] in ('"', "'") else scalar(text.rstrip(",;"))
         if pairs.setdefault(key, value) is not value and pairs[key] != value:
             raise InputError(f"the key {key!r} appears twice with different values.")
-    return pairs, " ".join((_PAIR.sub(" ", comment) if pairs else comment).split())
+    return pairs, " ".join((PAIR.sub(" ", comment) if pairs else comment).split())
 
 
 def scalar(text: str) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from pes_data.dataset import Dataset, Frame
 from pes_data.elements import common_mass
 from pes_data.errors import InputError
+from pes_data.units import BOHR, HARTREE
 from pes_data.xyz_syntax import quote
 
 _RESERVED = {
@@ -82,3 +83,25 @@ def _type(rows: list[list[Any]]) -> str:
     if kinds == {bool}:
         return "L"
     return "I" if kinds == {int} else "R" if kinds <= {int, float} else "S"
+
+
+def write_msa(file: TextIO, data: Dataset) -> None:
+    """Energies in hartree, positions in Å and gradients in hartree/bohr, with like atoms
+    together."""
+    data.require_energies()
+    if data.has_forces.any() != data.has_forces.all():
+        raise InputError("MSA needs forces for all frames or for none.")
+    symbols = data.molecule.symbols
+    order = sorted(
+        range(len(symbols)), key=lambda i: (-symbols.count(symbols[i]), symbols.index(symbols[i]))
+    )
+    for frame in data:
+        rows = (
+            frame.positions
+            if frame.forces is None
+            else np.hstack([frame.positions, frame.forces * (-BOHR / HARTREE)])
+        )
+        file.write(f"{len(symbols)}\n{(frame.energy or 0.0) / HARTREE:.12f}\n")
+        file.writelines(
+            symbols[i] + "".join(f" {value:16.10f}" for value in rows[i]) + "\n" for i in order
+        )

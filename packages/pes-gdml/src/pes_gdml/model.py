@@ -10,11 +10,13 @@ from pes_core import Surface
 from pes_core.distances import PairGeometry
 from pes_core.domain import Domain
 from pes_core.fitted import FittedPotential, FittedSurface, Training
+from pes_core.source_code import Code
 from pes_core.symmetry import on_pairs
 from pes_core.uncertainty import Covariance
 from pes_data import FloatArray, InputError, IntArray, Molecule
 from pes_data.container import Record
 from pes_data.geometry import pair_distances
+from pes_gdml.export import write_expansion
 from pes_gdml.kernel import Kernel, describe
 from pes_gdml.labels import Labels, Noise
 from pes_gdml.predictor import Expansion
@@ -68,6 +70,11 @@ class GdmlModel(FittedPotential):
         known = positions if self.evidence is None else [*self.evidence[0].positions, *positions]
         domain = Domain.around(np.array(known), self.training.domain.pair_classes)
         return GdmlModel(replace(self.training, domain=domain), self.expansion, self.evidence)
+
+    def write_source(
+        self, code: Code, distances: list[str], with_gradient: bool
+    ) -> tuple[str, list[str]]:
+        return write_expansion(self.expansion, code, distances, with_gradient)
 
     def describe(self) -> dict[str, Any]:
         kernel = self.expansion.kernel

@@ -15,7 +15,10 @@ Irrep = tuple[int, int]  # degree and parity
 
 
 def _couples(source: Irrep, degree: int, target: Irrep) -> bool:
-    return abs(source[0] - degree) <= target[0] <= source[0] + degree and source[1] * (-1) ** degree == target[1]
+    return (
+        abs(source[0] - degree) <= target[0] <= source[0] + degree
+        and source[1] * (-1) ** degree == target[1]
+    )
 
 
 def _irreps_by_layer(layers: int, degree: int) -> list[list[Irrep]]:
@@ -24,19 +27,30 @@ def _irreps_by_layer(layers: int, degree: int) -> list[list[Irrep]]:
     made, needed = [[(n, (-1) ** n) for n in degrees]], [[(0, 1)]]
     for _ in range(layers):
         made.append([t for t in every if any(_couples(s, n, t) for s in made[-1] for n in degrees)])
-        needed.append([s for s in every if any(_couples(s, n, t) for t in needed[-1] for n in degrees)])
+        needed.append(
+            [s for s in every if any(_couples(s, n, t) for t in needed[-1] for n in degrees)]
+        )
     return [[irrep for irrep in a if irrep in b] for a, b in zip(made, needed[::-1])]
 
 
 class _Product(nn.Module):
     """V ⊗ environment. The coefficients meet the environment once for each atom, not each pair."""
 
-    def __init__(self, inputs: list[Irrep], outputs: list[Irrep], degree: int, channels: int) -> None:
+    def __init__(
+        self, inputs: list[Irrep], outputs: list[Irrep], degree: int, channels: int
+    ) -> None:
         super().__init__()
-        rows, columns = (np.cumsum([0, *(2 * n + 1 for n, _ in side)]) for side in (inputs, outputs))
+        rows, columns = (
+            np.cumsum([0, *(2 * n + 1 for n, _ in side)]) for side in (inputs, outputs)
+        )
         paths = []
         for t, target in enumerate(outputs):
-            ways = [(s, n) for s, source in enumerate(inputs) for n in range(degree + 1) if _couples(source, n, target)]
+            ways = [
+                (s, n)
+                for s, source in enumerate(inputs)
+                for n in range(degree + 1)
+                if _couples(source, n, target)
+            ]
             for s, n in ways:
                 paths.append(np.zeros(((degree + 1) ** 2, rows[-1], columns[-1])))
                 block = clebsch_gordan(n, inputs[s][0], target[0]) / len(ways) ** 0.5
@@ -45,7 +59,8 @@ class _Product(nn.Module):
         self.weights = nn.Parameter(3**0.5 * (2 * torch.rand(channels, len(paths)) - 1))
 
     def forward(self, pairs: Tensor, environment: Tensor) -> Tensor:
-        """`pairs` is (atoms, channels, components, neighbours); `environment` lacks the last axis."""
+        """`pairs` is (atoms, channels, components, neighbours); `environment` lacks the last
+        axis."""
         maps = torch.einsum("cp,peio->ceoi", self.weights, self.get_buffer("paths"))
         return torch.einsum("nce,ceoi->ncoi", environment, maps) @ pairs
 
@@ -70,10 +85,14 @@ class Allegro(Network):
         )
         irreps = itertools.pairwise(_irreps_by_layer(settings["layers"], degree))
         self.products = nn.ModuleList(_Product(a, b, degree, channels) for a, b in irreps)
-        self.latents = nn.ModuleList(perceptron([(n + 1) * width + channels, *hidden, width]) for n in layers)
+        self.latents = nn.ModuleList(
+            perceptron([(n + 1) * width + channels, *hidden, width]) for n in layers
+        )
         self.readout = perceptron([(len(layers) + 1) * width, settings["readout"], 1])
         degrees = np.repeat(np.arange(degree + 1), 2 * np.arange(degree + 1) + 1)
-        self.register_buffer("degrees", torch.tensor(np.eye(degree + 1)[:, degrees]), persistent=False)
+        self.register_buffer(
+            "degrees", torch.tensor(np.eye(degree + 1)[:, degrees]), persistent=False
+        )
 
     def atomic(self, graph: Graph, positions: Tensor) -> Tensor:
         neighbours, pair, _ = graph.table

@@ -42,14 +42,35 @@ class Composition:
     def counts(self, molecule: Molecule) -> FloatArray:
         """Return what multiplies the offsets. The commonest state has none of its own."""
         states = np.arange(len(self.states)) == (self.state(molecule) or -1)
-        return np.concatenate([np.bincount(self.kinds(molecule), minlength=len(self.elements)), states]).astype(float)
+        return np.concatenate(
+            [np.bincount(self.kinds(molecule), minlength=len(self.elements)), states]
+        ).astype(float)
 
-    def graph(self, molecules: Sequence[Molecule], positions: FloatArray, cutoff: float, device: torch.device) -> Graph:
-        sizes, known = np.array([m.n_atoms for m in molecules]), {m: (self.kinds(m), self.state(m)) for m in set(molecules)}
+    def graph(
+        self,
+        molecules: Sequence[Molecule],
+        positions: FloatArray,
+        cutoff: float,
+        device: torch.device,
+    ) -> Graph:
+        sizes, known = (
+            np.array([m.n_atoms for m in molecules]),
+            {m: (self.kinds(m), self.state(m)) for m in set(molecules)},
+        )
         kinds, states = zip(*(known[molecule] for molecule in molecules))
-        arrays = np.concatenate(kinds), np.repeat(states, sizes), np.array([m.charge for m in molecules])
+        arrays = (
+            np.concatenate(kinds),
+            np.repeat(states, sizes),
+            np.array([m.charge for m in molecules]),
+        )
         a, b, c = (torch.as_tensor(array, device=device) for array in arrays)
-        return Graph(sizes, a, b, c, pairs_within(positions, sizes, cutoff) if cutoff else np.empty((2, 0), np.int64))
+        return Graph(
+            sizes,
+            a,
+            b,
+            c,
+            pairs_within(positions, sizes, cutoff) if cutoff else np.empty((2, 0), np.int64),
+        )
 
     def unbinding(self, graph: Graph, positions: Tensor, cutoff: float) -> Tensor | float:
         """Return what takes an atom's offset to its free energy as it loses all neighbours."""
@@ -57,5 +78,9 @@ class Composition:
         if not steps.any():
             return 0.0
         closeness = envelope(graph.distances(positions) / cutoff, 3)
-        company = positions.new_zeros(len(positions)).index_add(0, graph.ends[0], closeness).index_add(0, graph.ends[1], closeness)
+        company = (
+            positions.new_zeros(len(positions))
+            .index_add(0, graph.ends[0], closeness)
+            .index_add(0, graph.ends[1], closeness)
+        )
         return graph.by_frame(graph.tensor(steps)[graph.kinds] * torch.exp(-4 * company.double()))

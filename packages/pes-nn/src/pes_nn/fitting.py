@@ -78,25 +78,42 @@ def fit_network(
     """
     recipe, settings = recipe or Recipe(), preset_of(kind, preset, dict(sizes or {}))
     if start and (start.architecture != kind or sizes or preset != "small"):
-        raise InputError(f"The starting model is a {start.architecture}, and keeps its kind and sizes.")
+        raise InputError(
+            f"The starting model is a {start.architecture}, and keeps its kind and sizes."
+        )
     if kind == "pipnn":
         data = _of_one_molecule(data, start, invariants)
     stream = Stream.of(data, holdout, seed)
     sample, lone = stream.sample, stream.lone
     if not recipe.energy_weight and not sample.has_forces.any():
-        raise InputError("Only forces are to be fitted, and no frame has any. Name them with --forces-key.")
+        raise InputError(
+            "Only forces are to be fitted, and no frame has any. Name them with --forces-key."
+        )
     judged = sample[:: 1 + len(sample) // _JUDGED]
     if start:
-        model = replace(start, composition=replace(start.composition, lone=_lone_energies(start.composition.elements, lone)))
+        model = replace(
+            start,
+            composition=replace(
+                start.composition, lone=_lone_energies(start.composition.elements, lone)
+            ),
+        )
         model = _with_offsets_refitted(model, judged)
         if isinstance(start.scope, Environments):
             model = replace(model, scope=_environments(sample, model.composition, start.scope))
     else:
         model = _untrained(kind, settings, stream, invariants, seed)
     atoms = len(sample.atom_positions) / len(sample)
-    rate = _RATES[kind] * (_TRANSFER_RATE if start else 1) * (1 if recipe.optimiser == "soap" else _AMSGRAD_RATE)
+    rate = (
+        _RATES[kind]
+        * (_TRANSFER_RATE if start else 1)
+        * (1 if recipe.optimiser == "soap" else _AMSGRAD_RATE)
+    )
     batch = 64 if kind == "pipnn" else max(2, round(_ATOMS_IN_A_BATCH / atoms))
-    recipe = replace(recipe, batch=recipe.batch or min(batch, max(2, len(sample) // 3)), learning_rate=recipe.learning_rate or rate)
+    recipe = replace(
+        recipe,
+        batch=recipe.batch or min(batch, max(2, len(sample) // 3)),
+        learning_rate=recipe.learning_rate or rate,
+    )
     provenance: dict[str, Any] = {
         "level": sample.level,
         "frames": sum(stream.sizes),
@@ -106,26 +123,56 @@ def fit_network(
         "started_from": start and start.level,
         "versions": package_versions("pes-core", "pes-nn", "torch"),
     }
-    name = record_digest(Record(kind, 0, {"kind": kind, **model.network.settings, **provenance, "versions": None}, {"weights": frame_weights(sample)}))
+    name = record_digest(
+        Record(
+            kind,
+            0,
+            {"kind": kind, **model.network.settings, **provenance, "versions": None},
+            {"weights": frame_weights(sample)},
+        )
+    )
     trainer = Trainer(model.network, model.composition, stream, recipe, seed)
     trainer.run(checkpoints and checkpoints / f"{name}.h5", progress)
     model, state = replace(model, network=trainer.best(), provenance=provenance), trainer.state
     if state.ending == "diverged":
-        raise DivergedError(f"The loss diverged at step {state.step:,}. Lower --learning-rate from {recipe.learning_rate:g}, and look for frames with wild labels.", model)
+        raise DivergedError(
+            f"The loss diverged at step {state.step:,}. Lower --learning-rate from "
+            f"{recipe.learning_rate:g}, and look for frames with wild labels.",
+            model,
+        )
     model = _with_offsets_refitted(model, judged)
     held = prediction_errors(model, stream.held, progress) if len(stream.held) else None
-    return NetworkFit(model, prediction_errors(model, judged, progress), held, state.curve, state.ending)
+    return NetworkFit(
+        model, prediction_errors(model, judged, progress), held, state.curve, state.ending
+    )
 
 
-def _of_one_molecule(data: Dataset | Sequence[Part], start: NeuralModel | None, invariants: Invariants | None) -> Dataset:
+def _of_one_molecule(
+    data: Dataset | Sequence[Part], start: NeuralModel | None, invariants: Invariants | None
+) -> Dataset:
     if not isinstance(data, Dataset) or not (start or invariants):
-        raise InputError("PIP-NN needs its invariants, and data of one molecule that fit in memory.")
+        raise InputError(
+            "PIP-NN needs its invariants, and data of one molecule that fit in memory."
+        )
     if start and isinstance(start.scope, Training):
         from pes_core.binding import assign_atoms
 
         known, data = start.scope, in_one_order(data, False)
-        order = assign_atoms(known.molecule, known.group, known.domain, known.lowest, data.molecule, data.positions[np.argmin(data.energies)])
-        return replace(data, molecules=(data.molecule.reordered(order),), atom_positions=data.positions[:, order].reshape(-1, 3), atom_forces=data.forces[:, order].reshape(-1, 3), atom_columns={})
+        order = assign_atoms(
+            known.molecule,
+            known.group,
+            known.domain,
+            known.lowest,
+            data.molecule,
+            data.positions[np.argmin(data.energies)],
+        )
+        return replace(
+            data,
+            molecules=(data.molecule.reordered(order),),
+            atom_positions=data.positions[:, order].reshape(-1, 3),
+            atom_forces=data.forces[:, order].reshape(-1, 3),
+            atom_columns={},
+        )
     return in_one_order(data, bool(invariants and invariants.group.is_full))
 
 
@@ -134,30 +181,56 @@ def _lone_energies(elements: IntArray, lone: Dataset) -> FloatArray:
     return np.array([min(lone.energies[numbers == z], default=np.nan) for z in elements])
 
 
-def _shifts(composition: Composition, data: Dataset, misses: FloatArray, freedom: FloatArray | float = 1.0) -> FloatArray:
+def _shifts(
+    composition: Composition, data: Dataset, misses: FloatArray, freedom: FloatArray | float = 1.0
+) -> FloatArray:
     """Return the least change of offsets that fits `misses`."""
-    counts, weights = np.array([composition.counts(m) for m in data.molecules])[data.molecule_index], frame_weights(data)
+    counts, weights = (
+        np.array([composition.counts(m) for m in data.molecules])[data.molecule_index],
+        frame_weights(data),
+    )
     return freedom * np.linalg.lstsq(weights[:, None] * counts * freedom, weights * misses)[0]
 
 
 def _with_offsets_refitted(model: NeuralModel, data: Dataset) -> NeuralModel:
     old, misses = model.composition, np.empty(len(data))
     for rows, part in data.by_molecule():
-        misses[rows] = part.energies - model.in_float32().surface(part.molecule, part.positions[0]).energy(part.positions)
+        misses[rows] = part.energies - model.in_float32().surface(
+            part.molecule, part.positions[0]
+        ).energy(part.positions)
     if np.isfinite(old.lone).any() and np.abs(misses).max() > 1:
         # Another level's offsets are so far off that the step to a free atom would swamp all else.
-        old = _with_offsets_refitted(replace(model, composition=replace(old, lone=old.lone * np.nan)), data).composition
+        old = _with_offsets_refitted(
+            replace(model, composition=replace(old, lone=old.lone * np.nan)), data
+        ).composition
         old = replace(old, lone=model.composition.lone)
-        return replace(model, composition=_near_lone_atoms(old, data, np.array([old.counts(m) @ old.offsets for m in data.molecules])[data.molecule_index]))
-    return replace(model, composition=replace(old, offsets=old.offsets + _shifts(old, data, misses)))
+        return replace(
+            model,
+            composition=_near_lone_atoms(
+                old,
+                data,
+                np.array([old.counts(m) @ old.offsets for m in data.molecules])[
+                    data.molecule_index
+                ],
+            ),
+        )
+    return replace(
+        model, composition=replace(old, offsets=old.offsets + _shifts(old, data, misses))
+    )
 
 
 def _near_lone_atoms(composition: Composition, data: Dataset, energies: FloatArray) -> Composition:
     """Fit the offsets, leaving them near the free atoms' energies where the data allow."""
     free = np.append(composition.lone, np.zeros(len(composition.states)))
     guess = np.nan_to_num(free)
-    misses = energies - np.array([composition.counts(m) @ guess for m in data.molecules])[data.molecule_index]
-    return replace(composition, offsets=guess + _shifts(composition, data, misses, np.where(np.isnan(free), 1e3, 1.0)))
+    misses = (
+        energies
+        - np.array([composition.counts(m) @ guess for m in data.molecules])[data.molecule_index]
+    )
+    return replace(
+        composition,
+        offsets=guess + _shifts(composition, data, misses, np.where(np.isnan(free), 1e3, 1.0)),
+    )
 
 
 def _atoms(data: Dataset, composition: Composition) -> tuple[FloatArray, IntArray, IntArray]:
@@ -168,35 +241,75 @@ def _atoms(data: Dataset, composition: Composition) -> tuple[FloatArray, IntArra
     return data.atom_positions, np.concatenate(each), np.array(list(map(len, each)))
 
 
-def _environments(data: Dataset, composition: Composition, known: Environments | None = None) -> Environments:
+def _environments(
+    data: Dataset, composition: Composition, known: Environments | None = None
+) -> Environments:
     return Environments.around(*_atoms(data, composition), len(composition.elements), known)
 
 
-def _untrained(kind: str, settings: dict[str, Any], stream: Stream, invariants: Invariants | None, seed: int) -> NeuralModel:
-    data, molecules = stream.sample, stream.sample.molecules + stream.validation.molecules + stream.held.molecules
-    states = Counter((m.charge, m.multiplicity) for m in (data.molecules[i] for i in data.molecule_index))
+def _untrained(
+    kind: str, settings: dict[str, Any], stream: Stream, invariants: Invariants | None, seed: int
+) -> NeuralModel:
+    data, molecules = (
+        stream.sample,
+        stream.sample.molecules + stream.validation.molecules + stream.held.molecules,
+    )
+    states = Counter(
+        (m.charge, m.multiplicity) for m in (data.molecules[i] for i in data.molecule_index)
+    )
     elements = np.unique(np.concatenate([m.numbers for m in data.molecules]))
-    composition = Composition(elements, np.array([state for state, _ in states.most_common()]), np.empty(0), _lone_energies(elements, stream.lone))
+    composition = Composition(
+        elements,
+        np.array([state for state, _ in states.most_common()]),
+        np.empty(0),
+        _lone_energies(elements, stream.lone),
+    )
     try:
         for molecule in molecules:
             composition.counts(molecule)
     except InputError as error:
-        raise InputError(f"Every frame of one kind was held out; add frames or change --seed. {error}") from error
+        raise InputError(
+            f"Every frame of one kind was held out; add frames or change --seed. {error}"
+        ) from error
     composition = _near_lone_atoms(composition, data, data.energies)
-    rest = data.energies - np.array([composition.counts(m) @ composition.offsets for m in data.molecules])[data.molecule_index]
+    rest = (
+        data.energies
+        - np.array([composition.counts(m) @ composition.offsets for m in data.molecules])[
+            data.molecule_index
+        ]
+    )
     scale = np.sqrt(np.nanmean(data.atom_forces**2)) if data.has_forces.any() else rest.std()
-    settings = settings | {"elements": len(elements), "states": len(states), "scale": max(float(scale), 1e-6)}
+    settings = settings | {
+        "elements": len(elements),
+        "states": len(states),
+        "scale": max(float(scale), 1e-6),
+    }
     if invariants is None or kind != "pipnn":
         positions, kinds, sizes = _atoms(data, composition)
         build(kind, settings | {"neighbours": 1.0})  # refuses a wild cutoff before it is used
-        settings["neighbours"] = max(1.0, 2 * pairs_within(positions, sizes, settings["cutoff"]).shape[1] / len(kinds))
-        return NeuralModel(kind, build(kind, settings, seed), composition, _environments(data, composition), {})
+        settings["neighbours"] = max(
+            1.0, 2 * pairs_within(positions, sizes, settings["cutoff"]).shape[1] / len(kinds)
+        )
+        return NeuralModel(
+            kind, build(kind, settings, seed), composition, _environments(data, composition), {}
+        )
     counts = list(map(len, invariants.exponents))
-    network = build(kind, settings | {"inputs": len(counts), "monomials": sum(counts), "atoms": data.molecule.n_atoms}, seed)
+    network = build(
+        kind,
+        settings
+        | {"inputs": len(counts), "monomials": sum(counts), "atoms": data.molecule.n_atoms},
+        seed,
+    )
     assert isinstance(network, PipNet)
     network.get_buffer("exponents")[:] = torch.tensor(np.vstack(invariants.exponents).T)
     network.get_buffer("owners")[:] = torch.tensor(np.repeat(np.arange(len(counts)), counts))
     inputs = network.inputs(torch.tensor(data.positions[:: 1 + len(data) // _JUDGED]))
     network.get_buffer("means")[:] = inputs.mean(0)
     network.get_buffer("spreads")[:] = inputs.std(0).clamp(min=1e-4)
-    return NeuralModel(kind, network, composition, Training.of(data, invariants.group, "pes-nn", {}, invariants.separates), {})
+    return NeuralModel(
+        kind,
+        network,
+        composition,
+        Training.of(data, invariants.group, "pes-nn", {}, invariants.separates),
+        {},
+    )

@@ -57,7 +57,10 @@ class Graph:
         n_atoms, n_pairs = len(self.kinds), self.pairs.shape[1]
         centres, others = self.pairs.ravel(), self.pairs[::-1].ravel()
         order, counts = np.argsort(centres, kind="stable"), np.bincount(centres, minlength=n_atoms)
-        places = centres[order], np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+        places = (
+            centres[order],
+            np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts),
+        )
         neighbours = np.tile(np.arange(n_atoms)[:, None], max(1, counts.max()))
         pair = np.full_like(neighbours, n_pairs)
         neighbours[places], pair[places] = others[order], order % max(n_pairs, 1)
@@ -65,7 +68,12 @@ class Graph:
 
     def distances(self, positions: Tensor, ends: tuple[Tensor, Tensor] | None = None) -> Tensor:
         first, second = ends or self.ends
-        return (positions.index_select(0, first) - positions.index_select(0, second)).square().sum(1).sqrt()
+        return (
+            (positions.index_select(0, first) - positions.index_select(0, second))
+            .square()
+            .sum(1)
+            .sqrt()
+        )
 
     def directions(self, positions: Tensor) -> Tensor:
         """Return unit vectors (atoms, most, 3) to the neighbours."""
@@ -76,7 +84,9 @@ class Graph:
     def exchanged(self, filters: Tensor, features: Tensor) -> Tensor:
         """Return Σ_j filter_ij ∘ features_j."""
         first, second = self.ends
-        total = torch.zeros_like(features).index_add(0, first, filters * features.index_select(0, second))
+        total = torch.zeros_like(features).index_add(
+            0, first, filters * features.index_select(0, second)
+        )
         return total.index_add(0, second, filters * features.index_select(0, first))
 
     def by_frame(self, values: Tensor) -> Tensor:

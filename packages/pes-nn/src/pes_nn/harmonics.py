@@ -17,7 +17,13 @@ def harmonics(x: Any, y: Any, z: Any, degree: int) -> list[Any]:
     parts = [0 * x + 1, 3**0.5 * x, 3**0.5 * y, 3**0.5 * z]
     if degree >= 2:
         xy, zz, flat = x * y, z * z, x * x - y * y
-        parts += [15**0.5 * xy, 15**0.5 * y * z, 5**0.5 / 2 * (3 * zz - 1), 15**0.5 * x * z, 15**0.5 / 2 * flat]
+        parts += [
+            15**0.5 * xy,
+            15**0.5 * y * z,
+            5**0.5 / 2 * (3 * zz - 1),
+            15**0.5 * x * z,
+            15**0.5 / 2 * flat,
+        ]
     if degree >= 3:
         outer, inner = (35 / 8) ** 0.5, (21 / 8) ** 0.5 * (5 * zz - 1)
         parts += [
@@ -83,7 +89,8 @@ def clebsch_gordan(a: int, b: int, c: int) -> FloatArray:
 @cache
 def symmetric_couplings(degree: int, factors: int, output: int) -> FloatArray:
     """Return U (count, 2·output + 1, d, ..., d): an orthogonal basis of the symmetric ways in which
-    `factors` copies of d = (degree + 1)² components make one of degree `output` and natural parity."""
+    `factors` copies of d = (degree + 1)² components make one of degree `output` and natural
+    parity."""
     size, found = (degree + 1) ** 2, []
     for degrees in itertools.combinations_with_replacement(range(degree + 1), factors):
         if (sum(degrees) + output) % 2:

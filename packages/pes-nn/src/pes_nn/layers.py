@@ -36,7 +36,9 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def forward(self, graph: Graph, positions: Tensor) -> Output:
-        return Output(self.settings["scale"] * graph.by_frame(self.atomic(graph, positions).double()))
+        return Output(
+            self.settings["scale"] * graph.by_frame(self.atomic(graph, positions).double())
+        )
 
 
 class Embedding(nn.Module):
@@ -45,7 +47,9 @@ class Embedding(nn.Module):
     def __init__(self, settings: dict[str, Any], width: int) -> None:
         super().__init__()
         self.elements = nn.Parameter(3**0.5 * (2 * torch.rand(settings["elements"], width) - 1))
-        self.states = nn.Parameter(torch.zeros(settings["states"], width)) if settings["states"] > 1 else None
+        self.states = (
+            nn.Parameter(torch.zeros(settings["states"], width)) if settings["states"] > 1 else None
+        )
 
     def forward(self, graph: Graph) -> Tensor:
         own = self.elements.index_select(0, graph.kinds)
@@ -56,8 +60,14 @@ class Embedding(nn.Module):
 
         A network with biases gives a lone atom some energy, which is taken off again.
         """
-        lone = self.elements if self.states is None else (self.states[:, None] + self.elements).flatten(0, 1)
-        return torch.cat([self(graph), lone]), len(graph.kinds) + graph.states * len(self.elements) + graph.kinds
+        lone = (
+            self.elements
+            if self.states is None
+            else (self.states[:, None] + self.elements).flatten(0, 1)
+        )
+        return torch.cat([self(graph), lone]), len(graph.kinds) + graph.states * len(
+            self.elements
+        ) + graph.kinds
 
 
 class Mix(nn.Module):
@@ -93,4 +103,7 @@ def bessel(distances: Tensor, cutoff: float, p: int) -> Tensor:
     """Return eight radial functions for each pair, and a last row of zeros for the padding."""
     x = distances[:, None] / cutoff
     waves = torch.arange(1, 9, dtype=x.dtype, device=x.device) * math.pi
-    return functional.pad(torch.sin(waves * x) * ((2 / cutoff) ** 0.5 * envelope(x, p) / distances[:, None]), (0, 0, 0, 1))
+    return functional.pad(
+        torch.sin(waves * x) * ((2 / cutoff) ** 0.5 * envelope(x, p) / distances[:, None]),
+        (0, 0, 0, 1),
+    )

@@ -24,7 +24,9 @@ class _ByElement(nn.Module):
 
     def forward(self, values: Tensor, kinds: Tensor) -> Tensor:
         every = self.mix(values).unflatten(2, (self._elements, -1))
-        return every.gather(2, kinds.view(-1, 1, 1, 1).expand(-1, values.shape[1], 1, values.shape[2])).squeeze(2)
+        return every.gather(
+            2, kinds.view(-1, 1, 1, 1).expand(-1, values.shape[1], 1, values.shape[2])
+        ).squeeze(2)
 
 
 class _Density(nn.Module):
@@ -35,7 +37,9 @@ class _Density(nn.Module):
         width, degree = settings["features"], settings["harmonics"]
         self._paths = [
             (a, b, c)
-            for a, b, c in itertools.product(range(inputs + 1), range(degree + 1), range(degree + 1))
+            for a, b, c in itertools.product(
+                range(inputs + 1), range(degree + 1), range(degree + 1)
+            )
             if abs(a - b) <= c <= a + b and (a + b + c) % 2 == 0
         ]
         hidden = settings["radial"]
@@ -43,20 +47,28 @@ class _Density(nn.Module):
         self.weights = nn.ModuleList(Mix(hidden, width, SILU_GAIN) for _ in self._paths)
         self.before = nn.ModuleList(Mix(width, width) for _ in range(inputs + 1))
         counts = np.bincount([c for *_, c in self._paths])
-        self.after = nn.ModuleList(Mix(width * n, width, 1 / settings["neighbours"]) for n in counts)
+        self.after = nn.ModuleList(
+            Mix(width * n, width, 1 / settings["neighbours"]) for n in counts
+        )
         for number, (a, b, c) in enumerate(self._paths):
             whole = np.zeros(((degree + 1) ** 2, 2 * a + 1, 2 * c + 1))
             whole[span(b)] = clebsch_gordan(a, b, c).transpose(1, 0, 2)
-            self.register_buffer(f"coupling_{number}", torch.tensor(whole).flatten(1), persistent=False)
+            self.register_buffer(
+                f"coupling_{number}", torch.tensor(whole).flatten(1), persistent=False
+            )
 
-    def forward(self, graph: Graph, radial: Tensor, angular: Tensor, features: list[Tensor]) -> list[Tensor]:
+    def forward(
+        self, graph: Graph, radial: Tensor, angular: Tensor, features: list[Tensor]
+    ) -> list[Tensor]:
         neighbours, pair, _ = graph.table
         hidden = gather(self.radial(radial), pair)
         sources = [gather(mix(part), neighbours) for mix, part in zip(self.before, features)]
         sums: list[list[Tensor]] = [[] for _ in self.after]
         for number, ((a, _, c), weights) in enumerate(zip(self._paths, self.weights)):
             # Coupled with the harmonics first, the coefficients never meet the channels.
-            coupled = (angular @ self.get_buffer(f"coupling_{number}")).view(len(hidden), -1, 2 * c + 1)
+            coupled = (angular @ self.get_buffer(f"coupling_{number}")).view(
+                len(hidden), -1, 2 * c + 1
+            )
             sums[c].append(coupled.mT @ (weights(hidden)[:, :, None] * sources[a]).flatten(1, 2))
         return [mix(torch.cat(parts, dim=2)) for mix, parts in zip(self.after, sums)]
 
@@ -77,29 +89,60 @@ class _Products(nn.Module):
             # Only distinct pairs of factors are formed.
             square, cube = (u[..., first, second] * (2 - (first == second)) for u in (square, cube))
             for name, u in zip(("linear", "square", "cube"), (linear, square, cube)):
-                self.register_buffer(f"{name}_{output}", torch.tensor(u).flatten(0, -2), persistent=False)
+                self.register_buffer(
+                    f"{name}_{output}", torch.tensor(u).flatten(0, -2), persistent=False
+                )
             scales = np.concatenate([np.full(len(u), 1 / len(u)) for u in (linear, square, cube)])
-            self.register_buffer(f"scales_{output}", torch.tensor(scales)[:, None, None], persistent=False)
+            self.register_buffer(
+                f"scales_{output}", torch.tensor(scales)[:, None, None], persistent=False
+            )
             weights.append(nn.Parameter(torch.randn(len(scales), settings["elements"], width)))
         self.weights = nn.ParameterList(weights)
         self.after = nn.ModuleList(Mix(width, width) for _ in weights)
 
     def forward(self, density: list[Tensor], kinds: Tensor) -> list[Tensor]:
         a = torch.cat(density, dim=1).transpose(0, 1).flatten(1)  # (components, atoms × channels)
-        pairs = a.index_select(0, self.get_buffer("first")) * a.index_select(0, self.get_buffer("second"))
+        pairs = a.index_select(0, self.get_buffer("first")) * a.index_select(
+            0, self.get_buffer("second")
+        )
         results = []
         for output, (weights, mix) in enumerate(zip(self.weights, self.after)):
-            linear, square, cube, scales = (self.get_buffer(f"{name}_{output}") for name in ("linear", "square", "cube", "scales"))
-            terms = torch.cat([linear @ a, square @ pairs, ((cube @ pairs).unflatten(0, (-1, len(a))) * a).sum(1)])
+            linear, square, cube, scales = (
+                self.get_buffer(f"{name}_{output}")
+                for name in ("linear", "square", "cube", "scales")
+            )
+            terms = torch.cat(
+                [linear @ a, square @ pairs, ((cube @ pairs).unflatten(0, (-1, len(a))) * a).sum(1)]
+            )
             terms = terms.view(len(weights), 2 * output + 1, len(kinds), -1)
-            results.append(mix((terms * (scales * weights).index_select(1, kinds)[:, None]).sum(0).transpose(0, 1)))
+            results.append(
+                mix(
+                    (terms * (scales * weights).index_select(1, kinds)[:, None])
+                    .sum(0)
+                    .transpose(0, 1)
+                )
+            )
         return results
 
 
 class Mace(Network):
     presets: ClassVar = {
-        "small": {"features": 32, "layers": 2, "rank": 1, "harmonics": 2, "radial": 64, "cutoff": 5.0},
-        "published": {"features": 128, "layers": 2, "rank": 2, "harmonics": 3, "radial": 64, "cutoff": 5.0},
+        "small": {
+            "features": 32,
+            "layers": 2,
+            "rank": 1,
+            "harmonics": 2,
+            "radial": 64,
+            "cutoff": 5.0,
+        },
+        "published": {
+            "features": 128,
+            "layers": 2,
+            "rank": 2,
+            "harmonics": 3,
+            "radial": 64,
+            "cutoff": 5.0,
+        },
     }
 
     def __init__(self, settings: dict[str, Any]) -> None:
@@ -110,11 +153,16 @@ class Mace(Network):
         self.embedding = Embedding(settings, width)
         self.densities = nn.ModuleList(_Density(settings, before) for before, _ in steps)
         self.products = nn.ModuleList(_Products(settings, after) for _, after in steps)
-        self.first = nn.ModuleList(_ByElement(elements, width) for _ in range(settings["harmonics"] + 1))
-        self.skips = nn.ModuleList(
-            nn.ModuleList(_ByElement(elements, width) for _ in range(after + 1)) for _, after in steps[1:]
+        self.first = nn.ModuleList(
+            _ByElement(elements, width) for _ in range(settings["harmonics"] + 1)
         )
-        self.readouts = nn.ModuleList([*(Mix(width, 1) for _ in steps[1:]), perceptron([width, 16, 1])])
+        self.skips = nn.ModuleList(
+            nn.ModuleList(_ByElement(elements, width) for _ in range(after + 1))
+            for _, after in steps[1:]
+        )
+        self.readouts = nn.ModuleList(
+            [*(Mix(width, 1) for _ in steps[1:]), perceptron([width, 16, 1])]
+        )
 
     def atomic(self, graph: Graph, positions: Tensor) -> Tensor:
         radial = bessel(graph.distances(positions), self.cutoff, 5)

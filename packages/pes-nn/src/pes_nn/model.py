@@ -57,7 +57,8 @@ class NeuralModel(Potential):
         record = self.to_record()
         digest = record_digest(replace(record, meta={**record.meta, "provenance": None}))
         single = " in float32" * (self.dtype is torch.float32)
-        return f"{self.architecture} fit to {self.provenance.get('level') or 'unnamed data'} {digest}{single}"
+        source = self.provenance.get("level") or "unnamed data"
+        return f"{self.architecture} fit to {source} {digest}{single}"
 
     def in_float32(self) -> "NeuralModel":
         """About twice as fast. Atoms are still summed, and offsets added, in float64."""
@@ -65,24 +66,43 @@ class NeuralModel(Potential):
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
         if isinstance(known := self.scope, Training):
-            order = assign_atoms(known.molecule, known.group, known.domain, known.lowest, molecule, reference)
+            order = assign_atoms(
+                known.molecule, known.group, known.domain, known.lowest, molecule, reference
+            )
             return _NeuralSurface(molecule, self, order)
         return _NeuralSurface(molecule, self, np.arange(molecule.n_atoms))
 
     def describe(self) -> dict[str, Any]:
         weights = sum(parameter.numel() for parameter in self.network.parameters())
-        known = {"atomic_numbers": self.composition.elements.tolist(), "charges_and_multiplicities": self.composition.states.tolist()}
-        return {"architecture": self.architecture, "weights": weights, **self.network.settings, **known, **self.provenance}
+        known = {
+            "atomic_numbers": self.composition.elements.tolist(),
+            "charges_and_multiplicities": self.composition.states.tolist(),
+        }
+        return {
+            "architecture": self.architecture,
+            "weights": weights,
+            **self.network.settings,
+            **known,
+            **self.provenance,
+        }
 
     def to_record(self) -> Record:
         def of(kind: str, item: Any) -> Record:
             return Record(kind, 1, arrays={f.name: getattr(item, f.name) for f in fields(item)})
 
-        scope = self.scope.to_record() if isinstance(self.scope, Training) else of("environments", self.scope)
+        scope = (
+            self.scope.to_record()
+            if isinstance(self.scope, Training)
+            else of("environments", self.scope)
+        )
         return Record(
             KIND,
             FORMAT_VERSION,
-            {"architecture": self.architecture, "settings": dict(self.network.settings), "provenance": dict(self.provenance)},
+            {
+                "architecture": self.architecture,
+                "settings": dict(self.network.settings),
+                "provenance": dict(self.provenance),
+            },
             {name: tensor.numpy() for name, tensor in self.network.state_dict().items()},
             {"composition": of("composition", self.composition), "scope": scope},
         )
@@ -91,15 +111,21 @@ class NeuralModel(Potential):
     def from_record(cls, record: Record) -> "NeuralModel":
         record.require(KIND, FORMAT_VERSION)
         meta, scope = record.meta, record.children["scope"]
-        if meta["architecture"] not in ARCHITECTURES or not all(np.isfinite(a).all() for a in record.arrays.values()):
+        if meta["architecture"] not in ARCHITECTURES or not all(
+            np.isfinite(a).all() for a in record.arrays.values()
+        ):
             raise InputError("holds an unknown network, or weights that are not finite.")
         network = build(meta["architecture"], meta["settings"])
-        network.load_state_dict({name: torch.tensor(array) for name, array in record.arrays.items()})
+        network.load_state_dict(
+            {name: torch.tensor(array) for name, array in record.arrays.items()}
+        )
         return cls(
             meta["architecture"],
             network,
             Composition(**record.children["composition"].arrays),
-            Environments(**scope.arrays) if scope.kind == "environments" else Training.from_record(scope),
+            Environments(**scope.arrays)
+            if scope.kind == "environments"
+            else Training.from_record(scope),
             meta["provenance"],
         )
 
@@ -109,7 +135,9 @@ class _NeuralSurface(Surface):
 
     def __init__(self, molecule: Molecule, model: NeuralModel, order: IntArray) -> None:
         scope = model.scope
-        super().__init__(molecule, scope.group.relabelled(order) if isinstance(scope, Training) else None)
+        super().__init__(
+            molecule, scope.group.relabelled(order) if isinstance(scope, Training) else None
+        )
         self._model, self._order, self._own = model, order, molecule.reordered(order)
         self._offset = float(model.composition.counts(molecule) @ model.composition.offsets)
         self.has_dipole = model.network.has_dipole and bool(model.provenance.get("has_dipoles"))
@@ -119,23 +147,38 @@ class _NeuralSurface(Surface):
     def has_costly_hessian(self) -> bool:
         return True
 
-    def _passes(self, batch: FloatArray, dtype: torch.dtype, with_gradient: bool) -> Iterator[tuple[Tensor, Output]]:
+    def _passes(
+        self, batch: FloatArray, dtype: torch.dtype, with_gradient: bool
+    ) -> Iterator[tuple[Tensor, Output]]:
         """Yield positions (atoms, 3) in the model's order and their output, part by part."""
         model, device = self._model, chosen_device()
         if requested_device() == "auto" and batch.size < 3 * _WORTH_A_GPU:
             device = torch.device("cpu")
         if (device, dtype) not in self._copies:
-            self._copies[device, dtype] = copy.deepcopy(model.network).to(device, dtype).requires_grad_(False)
+            self._copies[device, dtype] = (
+                copy.deepcopy(model.network).to(device, dtype).requires_grad_(False)
+            )
         network = self._copies[device, dtype]
-        atoms = _ATOMS_AT_ONCE * (_GPU_FACTOR if device.type != "cpu" else 1 if network.cutoff else 10)
+        atoms = _ATOMS_AT_ONCE * (
+            _GPU_FACTOR if device.type != "cpu" else 1 if network.cutoff else 10
+        )
         step = max(1, atoms // len(self._order))
         for start in range(0, len(batch), step):
             part = batch[start : start + step, self._order]
-            flat = (part - part.mean(axis=1, keepdims=True)).reshape(-1, 3)  # float32 needs the digits
-            graph = model.composition.graph([self._own] * len(part), np.nan_to_num(flat, posinf=0, neginf=0).clip(-1e6, 1e6), network.cutoff, device)
+            flat = (part - part.mean(axis=1, keepdims=True)).reshape(
+                -1, 3
+            )  # float32 needs the digits
+            graph = model.composition.graph(
+                [self._own] * len(part),
+                np.nan_to_num(flat, posinf=0, neginf=0).clip(-1e6, 1e6),
+                network.cutoff,
+                device,
+            )
             positions = torch.tensor(flat, dtype=dtype, device=device, requires_grad=with_gradient)
             output = network(graph, positions)
-            extra = model.composition.unbinding(graph, positions, network.cutoff) + 0 * graph.by_frame(positions[:, 0])
+            extra = model.composition.unbinding(
+                graph, positions, network.cutoff
+            ) + 0 * graph.by_frame(positions[:, 0])
             yield positions, output._replace(energies=output.energies + extra)
 
     def _in_users_order(self, parts: list[Tensor]) -> FloatArray:
@@ -159,10 +202,18 @@ class _NeuralSurface(Surface):
         size, hessians = batch[0].size, []
         units = np.eye(size).reshape(size, -1, 3)[:, self._order]
         for frames in np.array_split(batch, 1 + len(batch) // 64):
-            directions, rows, done = torch.tensor(np.tile(units, (len(frames), 1, 1))).view(-1, 3), [], 0
+            directions, rows, done = (
+                torch.tensor(np.tile(units, (len(frames), 1, 1)).reshape(-1, 3)),
+                [],
+                0,
+            )
             with torch.enable_grad():
-                for positions, output in self._passes(np.repeat(frames, size, axis=0), torch.float64, True):
-                    (gradient,) = torch.autograd.grad(output.energies.sum(), positions, create_graph=True)
+                for positions, output in self._passes(
+                    np.repeat(frames, size, axis=0), torch.float64, True
+                ):
+                    (gradient,) = torch.autograd.grad(
+                        output.energies.sum(), positions, create_graph=True
+                    )
                     along = directions[done : done + len(positions)].to(positions.device)
                     rows += torch.autograd.grad((gradient * along + 0 * positions).sum(), positions)
                     done += len(positions)
@@ -172,7 +223,11 @@ class _NeuralSurface(Surface):
     def _dipole(self, batch: FloatArray) -> FloatArray:
         if not self.has_dipole:
             return super()._dipole(batch)
-        parts = [o.dipoles for _, o in self._passes(batch, self._model.dtype, False) if o.dipoles is not None]
+        parts = [
+            o.dipoles
+            for _, o in self._passes(batch, self._model.dtype, False)
+            if o.dipoles is not None
+        ]
         return torch.cat(parts).double().cpu().numpy() + self.molecule.charge * batch.mean(axis=1)
 
     def _outside(self, batch: FloatArray) -> BoolArray:
@@ -182,5 +237,8 @@ class _NeuralSurface(Surface):
         for part in np.array_split(batch, min(len(batch), 1 + batch.size // 100_000)):
             is_sane = np.abs(part).max(axis=(1, 2)) < 1e6
             atoms = np.where(is_sane[:, None, None], part, 0).reshape(-1, 3)
-            flags.append(~is_sane | scope.outside(atoms, np.tile(kinds, len(part)), np.full(len(part), len(kinds))))
+            flags.append(
+                ~is_sane
+                | scope.outside(atoms, np.tile(kinds, len(part)), np.full(len(part), len(kinds)))
+            )
         return np.concatenate(flags)

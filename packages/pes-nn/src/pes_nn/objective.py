@@ -29,14 +29,27 @@ class Batch:
     weights: Tensor  # (frames,)
 
     @classmethod
-    def of(cls, data: Dataset, composition: Composition, cutoff: float, device: torch.device, dtype: torch.dtype) -> "Batch":
+    def of(
+        cls,
+        data: Dataset,
+        composition: Composition,
+        cutoff: float,
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> "Batch":
         molecules = [data.molecules[i] for i in data.molecule_index]
         sizes = np.array([molecule.n_atoms for molecule in molecules])
         centres = np.add.reduceat(data.atom_positions, np.cumsum(sizes) - sizes) / sizes[:, None]
         positions = data.atom_positions - np.repeat(centres, sizes, axis=0)
         offsets = np.array([composition.counts(m) @ composition.offsets for m in data.molecules])
         dipoles = data.dipoles - centres * [[molecule.charge] for molecule in molecules]
-        arrays = positions, data.energies - offsets[data.molecule_index], data.atom_forces, dipoles, frame_weights(data)
+        arrays = (
+            positions,
+            data.energies - offsets[data.molecule_index],
+            data.atom_forces,
+            dipoles,
+            frame_weights(data),
+        )
         a, b, c, d, e = (torch.tensor(array, dtype=dtype, device=device) for array in arrays)
         return cls(composition.graph(molecules, positions, cutoff, device), a, b, c, d, e)
 
@@ -56,13 +69,19 @@ class Objective(torch.nn.Module):
 
     def _size(self, squares: Tensor) -> Tensor:
         scale = self.network.settings["scale"]
-        return squares / scale if self._recipe.loss == "mse" else (squares + (_ROUNDING * scale) ** 2).sqrt()
+        return (
+            squares / scale
+            if self._recipe.loss == "mse"
+            else (squares + (_ROUNDING * scale) ** 2).sqrt()
+        )
 
     def without_forces(self, batch: Batch, output: Output) -> Tensor:
         misses = (output.energies - batch.energies).square() / batch.graph.tensor(batch.graph.sizes)
         each = self.energy_weight * self._size(misses)
         if output.dipoles is not None:
-            each = each + self._recipe.dipole_weight * self._size(_squares(output.dipoles, batch.dipoles))
+            each = each + self._recipe.dipole_weight * self._size(
+                _squares(output.dipoles, batch.dipoles)
+            )
         return (batch.weights * each).mean() + (0.0 if output.penalty is None else output.penalty)
 
     def of_forces(self, batch: Batch, forces: Tensor) -> Tensor:
@@ -75,7 +94,9 @@ class Objective(torch.nn.Module):
         output = self(batch, positions)
         forces = -torch.autograd.grad(output.energies.sum(), positions)[0]
         with torch.no_grad():
-            loss = self.without_forces(batch, output._replace(penalty=None)) + self.of_forces(batch, forces)
+            loss = self.without_forces(batch, output._replace(penalty=None)) + self.of_forces(
+                batch, forces
+            )
             return float(loss), output.energies - batch.energies, forces - batch.forces
 
     def accumulate(self, batch: Batch, wrapped: Any = None) -> float:
@@ -94,7 +115,9 @@ class Objective(torch.nn.Module):
             if not with_forces:
                 loss.backward()
                 return loss.item()
-            forces = -torch.autograd.grad(output.energies.sum(), positions, retain_graph=True)[0].requires_grad_()
+            forces = -torch.autograd.grad(output.energies.sum(), positions, retain_graph=True)[
+                0
+            ].requires_grad_()
             force_loss = self.of_forces(batch, forces)
             (slope,) = torch.autograd.grad(force_loss, forces)
             step = _PROBE / (float(slope.norm(dim=1).max()) + 1e-30)

@@ -23,7 +23,11 @@ class Soap(torch.optim.Optimizer):
 
     def _direction(self, gradient: Tensor, state: dict[str, Any]) -> Tensor:
         if not state:
-            state.update(step=torch.zeros(()), mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+            state.update(
+                step=torch.zeros(()),
+                mean=torch.zeros_like(gradient),
+                square=torch.zeros_like(gradient),
+            )
         count = int(state["step"].add_(1))
         both = torch.stack([gradient, state["mean"].lerp_(gradient, 1 - _MOMENTUM)])
         sides = {"left": gradient, "right": gradient.mT} if gradient.ndim > 1 else {}
@@ -33,12 +37,18 @@ class Soap(torch.optim.Optimizer):
                 state[name] = g @ g.mT
             state[name].lerp_(g @ g.mT, 1 - _MEMORY)
             if count < 5 or count % _EVERY == 0:
-                state[f"{name}_axes"] = torch.linalg.eigh(state[name].double())[1].to(g.dtype).contiguous()
+                state[f"{name}_axes"] = (
+                    torch.linalg.eigh(state[name].double())[1].to(g.dtype).contiguous()
+                )
             both = state["left_axes"].mT @ both if name == "left" else both @ state["right_axes"]
         state["square"].lerp_(both[0].square(), 1 - _MEMORY)
         size = (state["square"] / (1 - _MEMORY**count)).sqrt()
         # Where the axes have just turned, the old sizes can be far too small.
         direction = (both[1] / ((1 - _MOMENTUM**count) * (size + 1e-12))).clamp(-3, 3)
         for name in sides:
-            direction = state["left_axes"] @ direction if name == "left" else direction @ state["right_axes"].mT
+            direction = (
+                state["left_axes"] @ direction
+                if name == "left"
+                else direction @ state["right_axes"].mT
+            )
         return direction

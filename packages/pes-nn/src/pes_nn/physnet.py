@@ -35,7 +35,8 @@ class _Module(nn.Module):
         super().__init__()
         width = settings["features"]
         self.own, self.other, self.back = _dense(width), _dense(width), _dense(width)
-        self.attention = nn.Parameter(torch.zeros(settings["radial"], width))
+        # From zero, as published, no gradient would flow once the lone atoms are taken off.
+        self.attention = nn.Parameter(0.3 * torch.randn(settings["radial"], width))
         self.kept = nn.Parameter(torch.ones(width))
         self.interaction, self.atomic, self.output = (
             nn.Sequential(*(_Residual(width) for _ in range(settings[name])))
@@ -73,7 +74,9 @@ class PhysNet(Network):
     def forward(self, graph: Graph, positions: Tensor) -> Output:
         r = graph.distances(positions)[:, None]
         sharpness, centres = (functional.softplus(p) for p in (self.sharpness, self.centres))
-        basis = envelope(r / self.cutoff, 3) * torch.exp((-sharpness * (torch.exp(-r) - centres).square()).clamp(min=-40))
+        basis = envelope(r / self.cutoff, 3) * torch.exp(
+            (-sharpness * (torch.exp(-r) - centres).square()).clamp(min=-40)
+        )
         (x, twins), outputs = self.embedding.with_lone_atoms(graph), []
         for block in self.blocks:
             x, y = block(graph, basis, x)
@@ -86,7 +89,12 @@ class PhysNet(Network):
         first, second = graph.all_pairs
         r = graph.distances(positions, graph.all_pairs)
         near = envelope(2 * r / self.cutoff, 3)
-        coulomb = COULOMB * charges[first] * charges[second] * (near * (r * r + 1).rsqrt() + (1 - near) / r)
+        coulomb = (
+            COULOMB
+            * charges[first]
+            * charges[second]
+            * (near * (r * r + 1).rsqrt() + (1 - near) / r)
+        )
         total = (self.settings["scale"] * energies).double().index_add(0, first, coulomb.double())
         squares = each.square()
         later = (squares[1:] / (squares[1:] + squares[:-1] + 1e-7)).mean((1, 2)).sum()

@@ -22,12 +22,16 @@ class PipNet(Network):
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__(settings)
         inputs, atoms = settings["inputs"], settings["atoms"]
-        self.register_buffer("exponents", torch.zeros(atoms * (atoms - 1) // 2, settings["monomials"]))
+        self.register_buffer(
+            "exponents", torch.zeros(atoms * (atoms - 1) // 2, settings["monomials"])
+        )
         self.register_buffer("owners", torch.zeros(settings["monomials"]))
         self.register_buffer("means", torch.zeros(inputs))
         self.register_buffer("spreads", torch.ones(inputs))
         widths = [inputs, settings["features"], settings["hidden"]]
-        layers = [layer for a, b in itertools.pairwise(widths) for layer in (nn.Linear(a, b), nn.SiLU())]
+        layers = [
+            layer for a, b in itertools.pairwise(widths) for layer in (nn.Linear(a, b), nn.SiLU())
+        ]
         self.layers = nn.Sequential(*layers, nn.Linear(widths[-1], 1))
 
     def inputs(self, positions: Tensor) -> Tensor:

@@ -22,7 +22,9 @@ class Processes:
     def wrap(self, module: torch.nn.Module) -> Any:
         if self.count == 1:
             return None
-        return torch.nn.parallel.DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=True)
+        return torch.nn.parallel.DistributedDataParallel(
+            module, broadcast_buffers=False, find_unused_parameters=True
+        )
 
     def mean(self, *values: float) -> list[float]:
         """All must take the same decisions, so they share their clocks and losses."""

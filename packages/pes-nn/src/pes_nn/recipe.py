@@ -7,7 +7,11 @@ from pes_data import InputError
 from pes_data.errors import require_positive
 
 _DEFAULT_MINUTES, _MOST_EPOCHS = 10.0, 2000
-_CHOICES = {"schedule": ("linear", "plateau", "two-stage"), "optimiser": ("soap", "amsgrad"), "loss": ("mae", "mse")}
+_CHOICES = {
+    "schedule": ("linear", "plateau", "two-stage"),
+    "optimiser": ("soap", "amsgrad"),
+    "loss": ("mae", "mse"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +36,19 @@ class Recipe:
         names = ("epochs", "max_minutes", "batch", "learning_rate", "patience")
         require_positive(**{name: getattr(self, name) for name in names})
         weights = (self.energy_weight, self.force_weight, self.dipole_weight)
-        if not all(0 <= w < math.inf for w in weights) or not any(weights[:2]) or not 0 <= self.averaging < 1:
-            raise InputError("Loss weights must be 0 or more and not all 0, and averaging from 0 to below 1.")
+        if (
+            not all(0 <= w < math.inf for w in weights)
+            or not any(weights[:2])
+            or not 0 <= self.averaging < 1
+        ):
+            raise InputError(
+                "Loss weights must be 0 or more and not all 0, and averaging from 0 to below 1."
+            )
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
-                raise InputError(f"The {name} is {' or '.join(choices)}, not {getattr(self, name)!r}.")
+                raise InputError(
+                    f"The {name} is {' or '.join(choices)}, not {getattr(self, name)!r}."
+                )
 
     def share_done(self, epochs: float, seconds: float) -> float:
         minutes = self.max_minutes or (math.inf if self.epochs else _DEFAULT_MINUTES)

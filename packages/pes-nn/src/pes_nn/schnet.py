@@ -40,7 +40,9 @@ class SchNet(Network):
 
     def atomic(self, graph: Graph, positions: Tensor) -> Tensor:
         r = graph.distances(positions)[:, None]
-        centres = torch.arange(_GAUSSIANS, dtype=r.dtype, device=r.device) * (self.cutoff / _GAUSSIANS)
+        centres = torch.arange(_GAUSSIANS, dtype=r.dtype, device=r.device) * (
+            self.cutoff / _GAUSSIANS
+        )
         # The floor keeps far tails from becoming subnormal numbers, which are slow.
         basis = torch.exp((-0.5 / _WIDTH**2 * (r - centres).square()).clamp(min=-40))
         fading = envelope(r / self.cutoff, 3)  # unlike a cosine, it leaves Hessians continuous

@@ -32,12 +32,17 @@ class Stream:
 
         def divided(source: Part) -> tuple[Dataset, Dataset, Dataset, Dataset]:
             whole = source()
-            is_lone = np.array([m.n_atoms == 1 and not m.charge for m in whole.molecules], dtype=bool)[whole.molecule_index]
+            is_lone = np.array(
+                [m.n_atoms == 1 and not m.charge for m in whole.molecules], dtype=bool
+            )[whole.molecule_index]
             rest, held = whole[~is_lone].split(holdout, seed)
             share = min(_VALIDATION_SHARE, _VALIDATION / len(sources) / max(1, len(rest)))
             train, validation = rest.split(share if len(rest) >= 10 else 0, seed + 1)
             if len(validation) > 0.2 * len(rest):  # a few long trajectories
-                train, validation = rest[: -math.ceil(share * len(rest))], rest[-math.ceil(share * len(rest)) :]
+                train, validation = (
+                    rest[: -math.ceil(share * len(rest))],
+                    rest[-math.ceil(share * len(rest)) :],
+                )
             return train, validation, held, whole[is_lone]
 
         sizes, digests, kept = [], [], []
@@ -49,13 +54,23 @@ class Stream:
             sizes.append(len(train))
             digests.append(train.digest() + validation.digest())
             if len(sources) > 1:
-                train, held = (_thinned(frames, _SAMPLE // len(sources)) for frames in (train, held))
+                train, held = (
+                    _thinned(frames, _SAMPLE // len(sources)) for frames in (train, held)
+                )
             kept.append((train, validation, held, lone))
         if sum(sizes) < 2:
             raise InputError("A network needs at least two frames that are not lone atoms.")
         sample, validation, held, lone = map(Dataset.concatenate, zip(*kept))
         parts: list[Part] = [lambda source=source: divided(source)[0] for source in sources]  # type: ignore[misc]
-        return cls([lambda: sample] if len(parts) == 1 else parts, sizes, digests, sample, validation if len(validation) else sample, held, lone)
+        return cls(
+            [lambda: sample] if len(parts) == 1 else parts,
+            sizes,
+            digests,
+            sample,
+            validation if len(validation) else sample,
+            held,
+            lone,
+        )
 
     def steps(self, batch: int) -> int:
         """In one epoch."""
@@ -68,7 +83,12 @@ class Stream:
             for number in np.random.default_rng([seed, epoch]).permutation(len(self.parts)):
                 count = -(-self.sizes[number] // batch)
                 if skip < count:
-                    data, order = self.parts[number](), np.random.default_rng([seed, epoch, number + 1]).permutation(self.sizes[number])
+                    data, order = (
+                        self.parts[number](),
+                        np.random.default_rng([seed, epoch, number + 1]).permutation(
+                            self.sizes[number]
+                        ),
+                    )
                     yield from (data[rows] for rows in np.array_split(order, count)[skip:])
                 skip = max(0, skip - count)
 

@@ -41,21 +41,37 @@ class State:
 class Trainer:
     """Trains a copy of `network` in float32. The recipe's batch and learning rate must be set."""
 
-    def __init__(self, network: Network, composition: Composition, stream: Stream, recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self, network: Network, composition: Composition, stream: Stream, recipe: Recipe, seed: int
+    ) -> None:
         assert recipe.batch and recipe.learning_rate
         self._processes, self._stream, self._recipe, self._seed = Processes(), stream, recipe, seed
         self._composition, self._rate, self._size = composition, recipe.learning_rate, recipe.batch
         self._original, self.state = network, State()
         self._live, self._averaged, self._best = (
-            Objective(copy.deepcopy(network).to(self._processes.device, torch.float32), composition, recipe) for _ in range(3)
+            Objective(
+                copy.deepcopy(network).to(self._processes.device, torch.float32),
+                composition,
+                recipe,
+            )
+            for _ in range(3)
         )
         self._weights = list(self._live.parameters())
-        self._optimiser = Soap(self._weights, self._rate) if recipe.optimiser == "soap" else torch.optim.Adam(self._weights, self._rate, amsgrad=True)
+        self._optimiser = (
+            Soap(self._weights, self._rate)
+            if recipe.optimiser == "soap"
+            else torch.optim.Adam(self._weights, self._rate, amsgrad=True)
+        )
         step = 4 * self._size
-        self._validation = [self._batch(stream.validation[i : i + step]) for i in range(0, len(stream.validation), step)]
+        self._validation = [
+            self._batch(stream.validation[i : i + step])
+            for i in range(0, len(stream.validation), step)
+        ]
 
     def _batch(self, data: Dataset) -> Batch:
-        return Batch.of(data, self._composition, self._original.cutoff, self._processes.device, torch.float32)
+        return Batch.of(
+            data, self._composition, self._original.cutoff, self._processes.device, torch.float32
+        )
 
     def best(self) -> Network:
         """Return the averaged weights that did best on validation, in float64."""
@@ -73,7 +89,10 @@ class Trainer:
         began, saved = time.monotonic() - state.seconds, state.seconds
         if not state.curve:
             self._validate(0.0)
-        batches, averages = self._stream.batches(size, self._seed, state.step), list(self._averaged.parameters())
+        batches, averages = (
+            self._stream.batches(size, self._seed, state.step),
+            list(self._averaged.parameters()),
+        )
         while not state.ending:
             self._schedule(recipe.share_done(state.step / epoch, state.seconds))
             frames = next(batches)
@@ -89,21 +108,40 @@ class Trainer:
             self._optimiser.step()
             state.step += 1
             with torch.no_grad():
-                torch._foreach_lerp_(averages, list[Tensor](self._weights), 1 - min(recipe.averaging, state.step / (state.step + 9)))
+                torch._foreach_lerp_(
+                    averages,
+                    list[Tensor](self._weights),
+                    1 - min(recipe.averaging, state.step / (state.step + 9)),
+                )
             if (share := recipe.share_done(state.step / epoch, state.seconds)) >= 1:
                 state.ending = "finished"
             if state.ending or state.step % between == 0:
                 self._validate(state.step / epoch)
-                if checkpoint and not processes.rank and state.ending != "diverged" and (state.ending or state.seconds - saved >= CHECKPOINT_SECONDS):
+                if (
+                    checkpoint
+                    and not processes.rank
+                    and state.ending != "diverged"
+                    and (state.ending or state.seconds - saved >= CHECKPOINT_SECONDS)
+                ):
                     self._store(checkpoint)
                     saved = state.seconds
             error = state.curve[-1]["force_rmse_ev_per_a"]
-            progress("Training" + (f", {1000 * error:.1f} meV/Å" if error else ""), min(1000, int(1000 * share)), 1000)
+            progress(
+                "Training" + (f", {1000 * error:.1f} meV/Å" if error else ""),
+                min(1000, int(1000 * share)),
+                1000,
+            )
 
     def _schedule(self, share: float) -> None:
         recipe, is_late = self._recipe, share >= _SECOND_STAGE
-        factor = {"linear": min(1.0, 1.25 * (1 - share)), "plateau": 0.5**self.state.halvings, "two-stage": 0.2 if is_late else 1.0}[recipe.schedule]
-        self._live.energy_weight = recipe.energy_weight * (10 if is_late and recipe.schedule == "two-stage" else 1)
+        factor = {
+            "linear": min(1.0, 1.25 * (1 - share)),
+            "plateau": 0.5**self.state.halvings,
+            "two-stage": 0.2 if is_late else 1.0,
+        }[recipe.schedule]
+        self._live.energy_weight = recipe.energy_weight * (
+            10 if is_late and recipe.schedule == "two-stage" else 1
+        )
         for group in self._optimiser.param_groups:
             group["lr"] = self._rate * factor * min(1.0, (self.state.step + 1) / _WARM_UP)
 
@@ -114,8 +152,18 @@ class Trainer:
         if not loss < _RUNAWAY * state.best:
             state.ending = "diverged"
             return
-        energy, force = (float(torch.cat(parts).square().nanmean().sqrt()) for parts in (energies, forces))
-        state.curve.append({"epoch": epoch, "seconds": state.seconds, "loss": loss, "energy_rmse_ev": energy, "force_rmse_ev_per_a": None if math.isnan(force) else force})
+        energy, force = (
+            float(torch.cat(parts).square().nanmean().sqrt()) for parts in (energies, forces)
+        )
+        state.curve.append(
+            {
+                "epoch": epoch,
+                "seconds": state.seconds,
+                "loss": loss,
+                "energy_rmse_ev": energy,
+                "force_rmse_ev_per_a": None if math.isnan(force) else force,
+            }
+        )
         if loss < state.best:
             state.best, state.stale = loss, 0
             self._best.load_state_dict(self._averaged.state_dict())
@@ -130,15 +178,25 @@ class Trainer:
 
     def _store(self, path: Path) -> None:
         groups = {name: module.state_dict() for name, module in self._copies().items()}
-        groups |= {str(number): values for number, values in self._optimiser.state_dict()["state"].items()}
-        children = {name: Record("tensors", 1, arrays={k: t.cpu().numpy() for k, t in tensors.items()}) for name, tensors in groups.items()}
+        groups |= {
+            str(number): values for number, values in self._optimiser.state_dict()["state"].items()
+        }
+        children = {
+            name: Record("tensors", 1, arrays={k: t.cpu().numpy() for k, t in tensors.items()})
+            for name, tensors in groups.items()
+        }
         write_record(path, Record(KIND, FORMAT_VERSION, asdict(self.state), children=children))
 
     def _restore(self, path: Path) -> None:
         with open_record(path) as record:
             record.require(KIND, FORMAT_VERSION)
-            groups = {name: {k: torch.tensor(a) for k, a in child.arrays.items()} for name, child in record.children.items()}
+            groups = {
+                name: {k: torch.tensor(a) for k, a in child.arrays.items()}
+                for name, child in record.children.items()
+            }
             for name, module in self._copies().items():
                 module.load_state_dict(groups.pop(name))
-            self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": {int(k): v for k, v in groups.items()}})
+            self._optimiser.load_state_dict(
+                self._optimiser.state_dict() | {"state": {int(k): v for k, v in groups.items()}}
+            )
             self.state = State(**record.meta)

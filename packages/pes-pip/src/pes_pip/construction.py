@@ -62,7 +62,7 @@ def build_basis(group: PermutationGroup, order: int, progress: Progress = silent
         for block in blocks:
             builder.fill(block, dimensions[block], products[block], keep_values=degree < order)
             progress("Building the basis", len(builder.terms), sizes[order])
-    return builder.basis()
+    return assembled(builder.generators, builder.terms)
 
 
 class _Builder:
@@ -70,7 +70,7 @@ class _Builder:
         self._classes = pair_classes(group)
         self._moves = on_pairs(group.generators).astype(np.int16)
         self._points = np.random.default_rng(0).integers(1, _PRIME, (len(self._classes), n_points))
-        self._generators: list[IntArray] = []  # each (n_monomials, degree), the pairs multiplied
+        self.generators: list[IntArray] = []  # each (n_monomials, degree), the pairs multiplied
         self._generator_blocks: list[Multiset] = []
         self._generator_values: list[IntArray] = []
         self.terms: dict[Multiset, int] = {(): 0}  # generators multiplied -> index
@@ -109,37 +109,16 @@ class _Builder:
                 keep(product, values)
             if span.rank == dimension:
                 return
-        for orbit in self._orbits(block):
+        for orbit in orbits_of(self._classes, self._moves, block):
             values = self._orbit_sum(orbit)
             if span.add(values):
-                keep((len(self._generators),), values)
-                self._generators.append(orbit)
+                keep((len(self.generators),), values)
+                self.generators.append(orbit)
                 self._generator_blocks.append(block)
                 self._generator_values.append(values)
             if span.rank == dimension:
                 return
         raise AssertionError(f"Found {span.rank} of {dimension} invariants of multidegree {block}.")
-
-    def _orbits(self, block: Multiset) -> Iterator[IntArray]:
-        """Yield the orbits of a multidegree's monomials, the smallest and so cheapest first."""
-        monomials = np.zeros((1, 0), dtype=np.int16)
-        for pair_class, degree in Counter(block).items():
-            pairs = np.flatnonzero(self._classes == pair_class).tolist()
-            part = np.fromiter(
-                itertools.combinations_with_replacement(pairs, degree), dtype=(np.int16, (degree,))
-            )
-            monomials = np.hstack(
-                [np.repeat(monomials, len(part), axis=0), np.tile(part, (len(monomials), 1))]
-            )
-        monomials.sort(axis=1)
-        monomials = monomials[np.lexsort(monomials.T)]
-        # A permutation reorders the monomials, so sorting their images recovers it.
-        images = [np.lexsort(np.sort(move[monomials], axis=1).T) for move in self._moves]
-        labels = orbit_labels(np.array(images), len(monomials))
-        members = np.argsort(labels, kind="stable")
-        _, starts, sizes = np.unique(labels[members], return_index=True, return_counts=True)
-        for orbit in np.argsort(sizes, kind="stable"):
-            yield monomials[members[starts[orbit] : starts[orbit] + sizes[orbit]]].astype(np.int64)
 
     def _orbit_sum(self, orbit: IntArray) -> IntArray:
         total = np.zeros(self._points.shape[1], dtype=np.int64)
@@ -151,22 +130,45 @@ class _Builder:
             total += values.sum(axis=0)
         return total % _PRIME
 
-    def basis(self) -> Basis:
-        monomials: dict[Multiset, int] = {(): 0}
-        members = []
-        for orbit in self._generators:
-            for pairs in map(tuple, orbit.tolist()):
-                for degree in range(1, len(pairs) + 1):
-                    monomials.setdefault(pairs[:degree], len(monomials))
-                members.append(monomials[pairs])
-        return Basis(
-            np.array([monomials[pairs[:-1]] for pairs in monomials]),
-            np.array([pairs[-1] if pairs else 0 for pairs in monomials]),
-            np.cumsum([0] + [len(orbit) for orbit in self._generators]),
-            np.array(members),
-            np.array([self.terms[term[:-1]] for term in self.terms]),
-            np.array([term[-1] if term else 0 for term in self.terms]),
+
+def orbits_of(classes: IntArray, moves: IntArray, block: Multiset) -> Iterator[IntArray]:
+    """Yield the orbits of a multidegree's monomials, the smallest and so cheapest first."""
+    monomials = np.zeros((1, 0), dtype=np.int16)
+    for pair_class, degree in Counter(block).items():
+        pairs = np.flatnonzero(classes == pair_class).tolist()
+        part = np.fromiter(
+            itertools.combinations_with_replacement(pairs, degree), dtype=(np.int16, (degree,))
         )
+        monomials = np.hstack(
+            [np.repeat(monomials, len(part), axis=0), np.tile(part, (len(monomials), 1))]
+        )
+    monomials.sort(axis=1)
+    monomials = monomials[np.lexsort(monomials.T)]
+    # A permutation reorders the monomials, so sorting their images recovers it.
+    images = [np.lexsort(np.sort(move[monomials], axis=1).T) for move in moves]
+    labels = orbit_labels(np.array(images), len(monomials))
+    members = np.argsort(labels, kind="stable")
+    _, starts, sizes = np.unique(labels[members], return_index=True, return_counts=True)
+    for orbit in np.argsort(sizes, kind="stable"):
+        yield monomials[members[starts[orbit] : starts[orbit] + sizes[orbit]]].astype(np.int64)
+
+
+def assembled(generators: list[IntArray], terms: dict[Multiset, int]) -> Basis:
+    monomials: dict[Multiset, int] = {(): 0}
+    members = []
+    for orbit in generators:
+        for pairs in map(tuple, orbit.tolist()):
+            for degree in range(1, len(pairs) + 1):
+                monomials.setdefault(pairs[:degree], len(monomials))
+            members.append(monomials[pairs])
+    return Basis(
+        np.array([monomials[pairs[:-1]] for pairs in monomials]),
+        np.array([pairs[-1] if pairs else 0 for pairs in monomials]),
+        np.cumsum([0] + [len(orbit) for orbit in generators]),
+        np.array(members),
+        np.array([terms[term[:-1]] for term in terms]),
+        np.array([term[-1] if term else 0 for term in terms]),
+    )
 
 
 class _Span:

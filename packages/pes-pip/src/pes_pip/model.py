@@ -6,9 +6,12 @@ import numpy as np
 
 from pes_core import Surface
 from pes_core.fitted import FittedPotential, Training
-from pes_data import FloatArray, InputError, IntArray, Molecule
+from pes_core.source_code import Code
+from pes_data import Dataset, FloatArray, InputError, IntArray, Molecule
 from pes_data.container import Record
 from pes_pip.basis import Basis
+from pes_pip.dipole import DipoleFit, fit_dipoles
+from pes_pip.export import write_polynomial
 from pes_pip.molien import MAX_ATOMS, MAX_ORDER
 from pes_pip.surface import PipSurface
 from pes_pip.variables import Variables
@@ -20,9 +23,15 @@ class PipModel(FittedPotential):
     """E = Σ coefficient × term, in eV."""
 
     def __init__(
-        self, training: Training, basis: Basis, variables: Variables, coefficients: FloatArray
+        self,
+        training: Training,
+        basis: Basis,
+        variables: Variables,
+        coefficients: FloatArray,
+        dipole: DipoleFit | None = None,
     ) -> None:
         super().__init__(training)
+        self.dipole = dipole
         n_atoms = training.molecule.n_atoms
         n_pairs = n_atoms * (n_atoms - 1) // 2
         basis.validate(n_pairs)
@@ -38,10 +47,35 @@ class PipModel(FittedPotential):
         ):
             raise InputError("holds coefficients that are not finite or do not fit their basis.")
 
+    def with_dipoles(self, data: Dataset, seed: int = 0) -> "PipModel":
+        """Return the model with a dipole surface, fitted to frames in the model's atom order."""
+        if data.molecule.symbols != self.molecule.symbols:
+            raise InputError(
+                f"Dipoles need the atoms in the order {' '.join(self.molecule.symbols)}."
+            )
+        return PipModel(
+            self.training,
+            self.basis,
+            self.variables,
+            self.coefficients,
+            fit_dipoles(data, self.training.group, seed),
+        )
+
     def _bind(self, molecule: Molecule, order: IntArray) -> Surface:
         return PipSurface(
-            molecule, self.training, order, self.basis, self.variables, self.coefficients
+            molecule,
+            self.training,
+            order,
+            self.basis,
+            self.variables,
+            self.coefficients,
+            self.dipole,
         )
+
+    def write_source(
+        self, code: Code, distances: list[str], with_gradient: bool
+    ) -> tuple[str, list[str]]:
+        return write_polynomial(self, code, distances, with_gradient)
 
     def describe(self) -> dict[str, Any]:
         variables = {"variable": self.variables.kind, "range_a": self.variables.range}
@@ -59,7 +93,8 @@ class PipModel(FittedPotential):
                 "offset": variables.offset,
                 **self.basis.arrays(),
             },
-            {"training": self.training.to_record()},
+            {"training": self.training.to_record()}
+            | ({"dipole": self.dipole.to_record()} if self.dipole else {}),
         )
 
     @classmethod
@@ -71,4 +106,9 @@ class PipModel(FittedPotential):
         )
         variables = Variables(record.meta["variable"], record.meta["range"], scale, offset)
         training = Training.from_record(record.children["training"])
-        return cls(training, Basis(**arrays), variables, coefficients)
+        dipole = (
+            DipoleFit.from_record(record.children["dipole"])
+            if "dipole" in record.children
+            else None
+        )
+        return cls(training, Basis(**arrays), variables, coefficients, dipole)

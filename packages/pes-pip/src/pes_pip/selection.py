@@ -18,11 +18,13 @@ from pes_core.symmetry import pair_classes
 from pes_core.uncertainty import Covariance
 from pes_data import BoolArray, Dataset, InputError
 from pes_data.units import BOHR, HARTREE
+from pes_pip.basis import Basis
 from pes_pip.construction import MAX_MONOMIALS, build_basis
 from pes_pip.least_squares import Factorisation, internal_coordinates, memory_needed
 from pes_pip.model import PipModel
 from pes_pip.molien import Molien
 from pes_pip.posterior import PolynomialCovariance
+from pes_pip.pruning import pruned_basis
 from pes_pip.separation import Subspace, all_partings, partings_in, separating_subspace
 from pes_pip.variables import Variables
 
@@ -89,6 +91,8 @@ def fit_pip(
     within: PermutationGroup | None = None,
     separable: bool | None = None,
     purify: Sequence[int] = (),
+    terms: int | None = None,
+    fragments: Sequence[Sequence[int]] = (),
     weights: str | float = "auto",
     force_weight: float = BOHR,
     holdout: float = 0.1,
@@ -106,6 +110,9 @@ def fit_pip(
     A `separable` fit is a sum of fragment energies wherever the molecule has fallen apart; that is
     the default if the data hold fragments over 6 Å apart. `purify` lists the atoms of one fragment,
     for an interaction energy that is constant once it has left.
+
+    `terms` prunes the basis to that size, and `fragments` to the terms within those lists of
+    atoms. The order then defaults to 6 and 3, and automatic weights to E0 = 0.1 hartree.
 
     The held-out frames are never fitted. With `holdout=0`, open choices are made on a tenth of
     the frames, and then all are fitted.
@@ -132,7 +139,11 @@ def fit_pip(
     if range is None:
         range = SEPARABLE_RANGE if partings else DEFAULT_RANGE
     fitter = _Fitter(train, group, variable, range, force_weight, partings, bool(purify), progress)
-    fitter.require_feasible(order if order is not None else _LOWEST_AUTOMATIC_ORDER)
+    if terms is not None or fragments:
+        order, choices = order or (6 if terms else 3), choices[1:2] or choices
+        fitter.use(pruned_basis(group, order, train.positions, terms, fragments))
+    else:
+        fitter.require_feasible(order if order is not None else _LOWEST_AUTOMATIC_ORDER)
 
     trials: list[Trial] = []
     if order is not None and len(choices) == 1:
@@ -187,6 +198,7 @@ class _Fitter:
         progress: Progress,
     ) -> None:
         self._partings, self._purified = partings, purified
+        self._basis: Basis | None = None
         self._subspaces: dict[int, Subspace] = {}
         self._data, self._group = data, group
         self._force_weight, self._progress = force_weight, progress
@@ -205,6 +217,14 @@ class _Fitter:
         self._data = Dataset.concatenate([self._data, more])
         vars(self).pop("_training", None)
         return self._data
+
+    def use(self, basis: Basis) -> None:
+        if basis.n_terms > self._rows or memory_needed(basis.n_terms) > usable_memory():
+            raise InputError(
+                f"{basis.n_terms:,} terms exceed the {self._rows:,} independent labels, or the "
+                "memory. Lower --terms."
+            )
+        self._basis = basis
 
     def require_feasible(self, order: int) -> None:
         sizes = Molien(self._group, order).sizes()
@@ -231,7 +251,7 @@ class _Fitter:
         raise InputError(f"Order {order} has {sizes[order]:,} terms but {problem}. {advice}")
 
     def factorise(self, data: Dataset, order: int, weight_energy: float | None) -> Factorisation:
-        basis = build_basis(self._group, order, self._progress)
+        basis = self._basis or build_basis(self._group, order, self._progress)
         zero, lowest = float(self._data.energies.min()), float(total_energies(self._data).min())
         if self._partings and order not in self._subspaces:
             self._subspaces[order] = separating_subspace(basis, self._partings, self._purified)

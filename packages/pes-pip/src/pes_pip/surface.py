@@ -10,6 +10,7 @@ from pes_core.threads import split_among_threads
 from pes_data import FloatArray, IntArray, Molecule
 from pes_data.geometry import pair_distances
 from pes_pip.basis import Basis
+from pes_pip.dipole import DipoleFit
 from pes_pip.variables import Variables
 
 if TYPE_CHECKING:
@@ -33,8 +34,10 @@ class PipSurface(FittedSurface):
         basis: Basis,
         variables: Variables,
         coefficients: FloatArray,
+        dipole: DipoleFit | None = None,
     ) -> None:
         super().__init__(molecule, training, order)
+        self._dipole_fit, self.has_dipole = dipole, dipole is not None
         self._basis, self._variables, self._coefficients = basis, variables, coefficients
         self._parameters = np.concatenate(
             [[1 / variables.range], variables.scale, variables.offset, coefficients]
@@ -78,6 +81,11 @@ class PipSurface(FittedSurface):
         else:
             split_among_threads(by_tables, len(batch), grain=_TABLE_BLOCK)
         return energies, forces
+
+    def _dipole(self, batch: FloatArray) -> FloatArray:
+        if self._dipole_fit is None:
+            return super()._dipole(batch)
+        return self._dipole_fit(batch[:, self._order], self.molecule.charge)
 
     def _kernel(self, with_forces: bool) -> "CompiledKernel":
         if with_forces not in self._kernels:

@@ -28,7 +28,9 @@ class Conformer:
     hessian: FloatArray  # of the force field, at its own minimum
 
 
-def find_conformers(structure: Structure, surface: Surface, count: int, *, crest: bool = False, seed: int = 0) -> list[Conformer]:
+def find_conformers(
+    structure: Structure, surface: Surface, count: int, *, crest: bool = False, seed: int = 0
+) -> list[Conformer]:
     """Relax up to `count` candidates on `surface`: half the lowest, and half drawn from the rest.
 
     One whose bonds or stereocentres change is replaced by the next.
@@ -36,7 +38,10 @@ def find_conformers(structure: Structure, surface: Surface, count: int, *, crest
     candidates = structure.embedded(count + 1, seed)
     candidates = _crest(structure, candidates[0]) if crest else candidates
     lowest = (count + 1) // 2
-    order = [*range(min(lowest, len(candidates))), *np.random.default_rng(seed).permutation(np.arange(lowest, len(candidates)))]
+    order = [
+        *range(min(lowest, len(candidates))),
+        *np.random.default_rng(seed).permutation(np.arange(lowest, len(candidates))),
+    ]
     found, defect = [], None
     for number in order[: 3 * count]:
         field = ForceField(structure, candidates[number])
@@ -55,7 +60,9 @@ def find_conformers(structure: Structure, surface: Surface, count: int, *, crest
     return sorted(found, key=lambda conformer: conformer.energy)
 
 
-def _relaxed(surface: Surface, positions: FloatArray, hessian: FloatArray) -> tuple[FloatArray, float]:
+def _relaxed(
+    surface: Surface, positions: FloatArray, hessian: FloatArray
+) -> tuple[FloatArray, float]:
     """BFGS from the force field's Hessian. Samples need no tight minimum."""
     curvatures, axes = np.linalg.eigh(hessian)
     inverse = axes / np.maximum(np.abs(curvatures), 0.7) @ axes.T
@@ -80,13 +87,17 @@ def _crest(structure: Structure, positions: FloatArray) -> list[FloatArray]:
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder, "start.xyz"), Frame(structure.molecule, positions))
         options = ["--gfnff", "--mquick", "-T", "1", "--chrg", str(structure.molecule.charge)]
-        done = subprocess.run([program, "start.xyz", *options], cwd=folder, capture_output=True, check=False)
+        done = subprocess.run(
+            [program, "start.xyz", *options], cwd=folder, capture_output=True, check=False
+        )
         if done.returncode or not (result := Path(folder, "crest_conformers.xyz")).exists():
             raise EvaluationError(f"CREST ended with status {done.returncode} and no conformers.")
         return list(read(result, labels=False).positions)
 
 
-def sample_conformer(conformer: Conformer, count: int, rng: np.random.Generator, temperature: float = 5000.0) -> list[FloatArray]:
+def sample_conformer(
+    conformer: Conformer, count: int, rng: np.random.Generator, temperature: float = 5000.0
+) -> list[FloatArray]:
     """Share 0.5 to 10 % of 3 N k T / 2 among the modes at random.
 
     Draws with a stretched bond, a clash, or over 5 eV in the force field are drawn again.
@@ -96,15 +107,24 @@ def sample_conformer(conformer: Conformer, count: int, rng: np.random.Generator,
     curvatures, modes = np.linalg.eigh(basis.T @ conformer.hessian @ basis)
     widths = np.sqrt(3 * len(centre) * BOLTZMANN * temperature / np.maximum(curvatures, _SOFTEST))
     is_bond = chemistry().GetAdjacencyMatrix(conformer.structure.mol)[atom_pairs(len(centre))] > 0
-    longest, highest = np.where(is_bond, _STRETCH * pair_distances(centre), np.inf), field.energy(centre) + _HIGHEST
+    longest, highest = (
+        np.where(is_bond, _STRETCH * pair_distances(centre), np.inf),
+        field.energy(centre) + _HIGHEST,
+    )
     found, modes = [centre], basis @ modes
     for _ in range(50 * count):
         if len(found) >= count:
             break
         shares = rng.random(len(widths))
         shares *= rng.uniform(0.005, 0.1) / shares.sum()
-        positions = centre + (modes @ (rng.choice([-1, 1], len(widths)) * widths * np.sqrt(shares))).reshape(-1, 3)
+        positions = centre + (
+            modes @ (rng.choice([-1, 1], len(widths)) * widths * np.sqrt(shares))
+        ).reshape(-1, 3)
         distances = pair_distances(positions)
-        if distances.min() > _CLOSEST and np.all(distances < longest) and field.energy(positions) < highest:
+        if (
+            distances.min() > _CLOSEST
+            and np.all(distances < longest)
+            and field.energy(positions) < highest
+        ):
             found.append(positions)
     return found

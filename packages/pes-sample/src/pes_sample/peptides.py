@@ -11,7 +11,12 @@ _SIDE_CHAINS = {
     "LEU": "CC(C)C", "LYS": "CCCCN", "MET": "CCSC", "PHE": "Cc1ccccc1", "SER": "CO",
     "THR": "[C@H](O)C", "TRP": "Cc1c[nH]c2ccccc12", "TYR": "Cc1ccc(O)cc1", "VAL": "C(C)C",
 }  # fmt: skip
-_IONISED = {"ARG": "CCCNC(N)=[NH2+]", "ASP": "CC(=O)[O-]", "GLU": "CCC(=O)[O-]", "LYS": "CCCC[NH3+]"}
+_IONISED = {
+    "ARG": "CCCNC(N)=[NH2+]",
+    "ASP": "CC(=O)[O-]",
+    "GLU": "CCC(=O)[O-]",
+    "LYS": "CCCC[NH3+]",
+}
 _WHOLE = {
     "GLY": "NCC(=O)",
     "PRO": "N1CCC[C@H]1C(=O)",
@@ -35,7 +40,9 @@ def residue_smiles(name: str, ionised: bool = True) -> str:
     name = _ALIASES.get(name, name)
     if name in _WHOLE:
         return _WHOLE[name]
-    chain = _IONISED[name] if ionised and name in _IONISED else _SIDE_CHAINS[_NEUTRAL.get(name, name)]
+    chain = (
+        _IONISED[name] if ionised and name in _IONISED else _SIDE_CHAINS[_NEUTRAL.get(name, name)]
+    )
     return f"N[C@@H]({chain})C(=O)"
 
 
@@ -48,7 +55,9 @@ def smiles_of(text: str, ionised: bool = True) -> str:
         return re.sub("(?i)^smiles:", "", text)
     if "ACE" in names[1:] or {"NME", "NMA"} & set(names[:-1]) or not set(names) - {"ACE", "NME"}:
         raise InputError("A sequence is residues, with ACE before or NME after them.")
-    return "".join(residue_smiles(name, ionised) for name in names) + "O" * (names[-1] not in ("NME", "NMA"))
+    return "".join(residue_smiles(name, ionised) for name in names) + "O" * (
+        names[-1] not in ("NME", "NMA")
+    )
 
 
 def library() -> list[str]:

@@ -37,7 +37,11 @@ def _pdb_atoms(lines: list[str]) -> Iterator[Atom]:
         if line[:6].upper() == "ENDMDL":
             return
         if line.upper().startswith(("ATOM", "HETATM")) and line[16] in " A":
-            yield (line[17:21].strip().upper(), line[21:27].replace(" ", "")), _element(line[12:16]), [float(line[i : i + 8]) for i in (30, 38, 46)]
+            yield (
+                (line[17:21].strip().upper(), line[21:27].replace(" ", "")),
+                _element(line[12:16]),
+                [float(line[i : i + 8]) for i in (30, 38, 46)],
+            )
 
 
 def _gro_atoms(lines: list[str]) -> Iterator[Atom]:
@@ -46,26 +50,41 @@ def _gro_atoms(lines: list[str]) -> Iterator[Atom]:
         raise ValueError(f"it has fewer than its {count} atoms")
     width = rows[0].index(".", (first := rows[0].index(".", 20)) + 1) - first
     for line in rows[:count]:
-        yield (line[5:10].strip().upper(), line[:5].strip()), _element(line[10:15]), [10 * float(line[20 + i * width :][:width]) for i in range(3)]
+        yield (
+            (line[5:10].strip().upper(), line[:5].strip()),
+            _element(line[10:15]),
+            [10 * float(line[20 + i * width :][:width]) for i in range(3)],
+        )
 
 
 def read_protein(path: str | Path, ionised: bool = True) -> Protein:
-    """Read the first model. Bonds come from the residues' names, and missing hydrogens are placed."""
+    """Read the first model. Bonds come from the residues' names, and missing hydrogens are
+    placed."""
     chem, path = chemistry(), Path(path)
     readers = {".pdb": _pdb_atoms, ".ent": _pdb_atoms, ".gro": _gro_atoms}
     if path.suffix.lower() not in readers or path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: must be a .pdb or .gro file of at most {MAX_BYTES // 10**6} MB.")
     try:
-        atoms = list(readers[path.suffix.lower()](path.read_text(encoding="utf-8-sig", errors="replace").splitlines()))
+        atoms = list(
+            readers[path.suffix.lower()](
+                path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+            )
+        )
         if not np.isfinite([atom[2] for atom in atoms]).all():
             raise ValueError("a coordinate is not finite")
     except (ValueError, IndexError) as error:
-        raise InputError(f"{path}: does not keep to the format's fixed columns ({error}).") from error
+        raise InputError(
+            f"{path}: does not keep to the format's fixed columns ({error})."
+        ) from error
     whole, residues, places, skipped = chem.RWMol(), list[str](), list[Any](), []
-    for count, ((name, number), members) in enumerate(groupby((a for a in atoms if a[0][0] not in _SOLVENT), key=lambda atom: atom[0])):
+    for count, ((name, number), members) in enumerate(
+        groupby((a for a in atoms if a[0][0] not in _SOLVENT), key=lambda atom: atom[0])
+    ):
         heavy, label = [atom for atom in members if atom[1] != "H"], f"{name} {number}"
         try:
-            template, positions = _matched(name, [a[1] for a in heavy], np.array([a[2] for a in heavy]), ionised)
+            template, positions = _matched(
+                name, [a[1] for a in heavy], np.array([a[2] for a in heavy]), ionised
+            )
         except InputError as error:
             skipped.append(f"{label}: {error}")
             continue
@@ -76,12 +95,20 @@ def read_protein(path: str | Path, ionised: bool = True) -> Protein:
         raise InputError(f"{path}: holds no known residues. {' '.join(skipped[:3])}")
     _join(whole, np.array(places), residues)
     mol = chem.AddHs(whole.GetMol(), addCoords=True)
-    _adopt_hydrogens(mol, np.array([a[2] for a in atoms if a[1] == "H" and a[0][0] not in _SOLVENT]).reshape(-1, 3), np.array(places))
-    owners = [atom.GetNeighbors()[0].GetIdx() for atom in mol.GetAtoms() if atom.GetAtomicNum() == 1]
+    _adopt_hydrogens(
+        mol,
+        np.array([a[2] for a in atoms if a[1] == "H" and a[0][0] not in _SOLVENT]).reshape(-1, 3),
+        np.array(places),
+    )
+    owners = [
+        atom.GetNeighbors()[0].GetIdx() for atom in mol.GetAtoms() if atom.GetAtomicNum() == 1
+    ]
     return Protein(mol, residues + [residues[owner] for owner in owners], skipped)
 
 
-def _matched(name: str, elements: list[str], positions: FloatArray, ionised: bool) -> tuple[Any, FloatArray]:
+def _matched(
+    name: str, elements: list[str], positions: FloatArray, ionised: bool
+) -> tuple[Any, FloatArray]:
     """Return a residue's heavy atoms with their bond orders, and their positions in that order."""
     chem, smiles = chemistry(), residue_smiles(name, ionised)
     if 0 < len(elements) < 20 and set(elements) <= set("CNOS"):
@@ -89,7 +116,10 @@ def _matched(name: str, elements: list[str], positions: FloatArray, ionised: boo
         for element in elements:
             graph.AddAtom(chem.Atom(element))
         for a, b in sorted(KDTree(positions).query_pairs(_SULFUR_BOND)):
-            if "S" in (elements[a], elements[b]) or np.linalg.norm(positions[a] - positions[b]) < _BOND:
+            if (
+                "S" in (elements[a], elements[b])
+                or np.linalg.norm(positions[a] - positions[b]) < _BOND
+            ):
                 graph.AddBond(a, b, chem.BondType.SINGLE)
         for template in map(chem.MolFromSmiles, (smiles, smiles + "O")):
             pattern = chem.RWMol()
@@ -108,8 +138,14 @@ def _join(whole: Any, positions: FloatArray, residues: list[str]) -> None:
     for a, b in sorted(KDTree(positions).query_pairs(_SULFUR_BOND)):
         atoms = [whole.GetAtomWithIdx(i) for i in (a, b)]
         pair = "".join(sorted(atom.GetSymbol() for atom in atoms))
-        is_near = pair == "SS" or (pair == "CN" and np.linalg.norm(positions[a] - positions[b]) < _BOND)
-        if is_near and residues[a] != residues[b] and all(atom.GetNumImplicitHs() for atom in atoms):
+        is_near = pair == "SS" or (
+            pair == "CN" and np.linalg.norm(positions[a] - positions[b]) < _BOND
+        )
+        if (
+            is_near
+            and residues[a] != residues[b]
+            and all(atom.GetNumImplicitHs() for atom in atoms)
+        ):
             whole.AddBond(a, b, chem.BondType.SINGLE)
             for atom in atoms:
                 atom.UpdatePropertyCache()
@@ -123,10 +159,16 @@ def _adopt_hydrogens(mol: Any, given: FloatArray, heavy: FloatArray) -> None:
     """Use the file's hydrogens on every atom that has the expected number."""
     distances, owners = KDTree(heavy).query(given)
     positions, own = mol.GetConformer().GetPositions(), dict[int, list[Any]]()
-    for owner, place in zip(owners[distances < _TO_HYDROGEN].tolist(), given[distances < _TO_HYDROGEN]):
+    for owner, place in zip(
+        owners[distances < _TO_HYDROGEN].tolist(), given[distances < _TO_HYDROGEN]
+    ):
         own.setdefault(owner, []).append(place)
     for owner, places in own.items():
-        rows = [atom.GetIdx() for atom in mol.GetAtomWithIdx(owner).GetNeighbors() if atom.GetAtomicNum() == 1]
+        rows = [
+            atom.GetIdx()
+            for atom in mol.GetAtomWithIdx(owner).GetNeighbors()
+            if atom.GetAtomicNum() == 1
+        ]
         if len(rows) == len(places):
             positions[rows] = places
     mol.GetConformer().SetPositions(positions)

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pes_core import ConvergenceError, Progress, Surface
-from pes_core.dynamics import PhasePoint, kinetic_energy, langevin_step, thermal_velocities, verlet_step
+from pes_core.dynamics import (
+    PhasePoint,
+    kinetic_energy,
+    langevin_step,
+    thermal_velocities,
+    verlet_step,
+)
 from pes_core.fragments import bond_lengths
 from pes_core.modes import one_geometry
 from pes_core.progress import silent
@@ -35,9 +41,18 @@ class Dynamics:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_positive(time=self.time, dt=self.dt, temperature=self.temperature, replicas=self.replicas, interval=self.interval, friction=self.friction or None)
+        require_positive(
+            time=self.time,
+            dt=self.dt,
+            temperature=self.temperature,
+            replicas=self.replicas,
+            interval=self.interval,
+            friction=self.friction or None,
+        )
         if not 1 <= self.time / self.dt <= MAX_STEPS / self.replicas:
-            raise InputError(f"A run has at least one step, and at most {MAX_STEPS:,} over all replicas.")
+            raise InputError(
+                f"A run has at least one step, and at most {MAX_STEPS:,} over all replicas."
+            )
 
 
 @dataclass(frozen=True)
@@ -66,19 +81,39 @@ class Replicas:
     def transfer_times(self) -> FloatArray:
         """Return when q first turned positive to stay so for 200 fs; NaN if it never did."""
         held = math.ceil(HELD / self.settings.dt)
-        counts = np.cumsum(np.vstack([np.zeros(self.settings.replicas), self.coordinate > 0]), axis=0)
-        stays = np.vstack([counts[held:] - counts[:-held] == held, np.zeros(self.settings.replicas, bool)])
+        counts = np.cumsum(
+            np.vstack([np.zeros(self.settings.replicas), self.coordinate > 0]), axis=0
+        )
+        stays = np.vstack(
+            [counts[held:] - counts[:-held] == held, np.zeros(self.settings.replicas, bool)]
+        )
         return np.where(stays.any(axis=0), (stays.argmax(axis=0) + 1) * self.settings.dt, np.nan)
 
     def frames(self) -> Dataset:
         count = self.settings.replicas
         data = Dataset.from_arrays(self.molecule, np.concatenate(self.positions.swapaxes(0, 1)))
-        return data.with_columns(trajectory=np.repeat(np.arange(count), len(self.times)), time_fs=np.tile(self.times, count))
+        return data.with_columns(
+            trajectory=np.repeat(np.arange(count), len(self.times)),
+            time_fs=np.tile(self.times, count),
+        )
 
 
-def run_dynamics(surface: Surface, start: FloatArray, settings: Dynamics, steering: Steering | None = None, progress: Progress = silent) -> Replicas:
-    start, molecule, rng = one_geometry(surface, start), surface.molecule, np.random.default_rng(settings.seed)
-    steps, stride = round(settings.time / settings.dt), max(1, round(settings.interval / settings.dt))
+def run_dynamics(
+    surface: Surface,
+    start: FloatArray,
+    settings: Dynamics,
+    steering: Steering | None = None,
+    progress: Progress = silent,
+) -> Replicas:
+    start, molecule, rng = (
+        one_geometry(surface, start),
+        surface.molecule,
+        np.random.default_rng(settings.seed),
+    )
+    steps, stride = (
+        round(settings.time / settings.dt),
+        max(1, round(settings.interval / settings.dt)),
+    )
     require_count((steps // stride + 2) * settings.replicas, start)
     surface.require_inside(start, "The starting geometry")
     heat, moved = np.full(settings.replicas, settings.temperature), surface
@@ -86,28 +121,58 @@ def run_dynamics(surface: Surface, start: FloatArray, settings: Dynamics, steeri
         require_positive(ramp=steering.ramp)
         moved = restrained = Restrained(surface, steering.atoms, steering.stiffness)
         restrained.centres = first = transfer_coordinate(start, steering.atoms)
-    state = PhasePoint.on(moved, np.tile(start, (len(heat), 1, 1)), thermal_velocities(molecule, heat, rng))
+    state = PhasePoint.on(
+        moved, np.tile(start, (len(heat), 1, 1)), thermal_velocities(molecule, heat, rng)
+    )
     runaway = 5 * start.size * BOLTZMANN * settings.temperature + 0.3 * len(start) + 3.0
-    stored, coordinate = [(0.0, state.positions, state.energies, kinetic_energy(molecule, state.velocities))], np.empty((steps if steering else 0, len(heat)))
+    stored, coordinate = (
+        [(0.0, state.positions, state.energies, kinetic_energy(molecule, state.velocities))],
+        np.empty((steps if steering else 0, len(heat))),
+    )
     for step in range(1, steps + 1):
         if steering:
-            restrained.centres = first + (steering.target - first) * min(1.0, step / (steering.ramp * steps))
-        state = langevin_step(moved, state, settings.dt, heat, settings.friction, rng) if settings.friction else verlet_step(moved, state, settings.dt)
+            restrained.centres = first + (steering.target - first) * min(
+                1.0, step / (steering.ramp * steps)
+            )
+        state = (
+            langevin_step(moved, state, settings.dt, heat, settings.friction, rng)
+            if settings.friction
+            else verlet_step(moved, state, settings.dt)
+        )
         kinetic = kinetic_energy(molecule, state.velocities)
         if not np.all(kinetic < runaway):
-            surface.require_inside(np.concatenate([stored[-1][1], np.nan_to_num(state.positions)]), "A trajectory that blew up")
-            raise ConvergenceError(f"A trajectory blew up after {step * settings.dt:g} fs. Shorten the time step, or optimise the start.")
+            surface.require_inside(
+                np.concatenate([stored[-1][1], np.nan_to_num(state.positions)]),
+                "A trajectory that blew up",
+            )
+            raise ConvergenceError(
+                f"A trajectory blew up after {step * settings.dt:g} fs. Shorten the time step, "
+                "or optimise the start."
+            )
         if steering:
             coordinate[step - 1] = transfer_coordinate(state.positions, steering.atoms)
         if step % stride == 0 or step == steps:
             stored.append((step * settings.dt, state.positions, state.energies, kinetic))
             progress("Running dynamics", step, steps)
     times, positions, potential, kinetic = map(np.array, zip(*stored))
-    before, after = (np.linalg.norm(p[:, :, None] - p[:, None], axis=-1) / bond_lengths(molecule) for p in (positions[0], positions[-1]))
+    before, after = (
+        np.linalg.norm(p[:, :, None] - p[:, None], axis=-1) / bond_lengths(molecule)
+        for p in (positions[0], positions[-1])
+    )
     broken = (before < _BONDED) & (after > _BROKEN)
     if steering:
         broken[:, steering.atoms[1]] = broken[:, :, steering.atoms[1]] = False
-    return Replicas(molecule, settings, times, positions, potential, kinetic, surface.outside(positions), coordinate, ~broken.any(axis=(1, 2)))
+    return Replicas(
+        molecule,
+        settings,
+        times,
+        positions,
+        potential,
+        kinetic,
+        surface.outside(positions),
+        coordinate,
+        ~broken.any(axis=(1, 2)),
+    )
 
 
 def force_disagreement(members: Sequence[Surface], positions: FloatArray) -> FloatArray:

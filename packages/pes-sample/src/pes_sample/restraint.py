@@ -21,7 +21,10 @@ class Restrained(Surface):
     def __init__(self, surface: Surface, atoms: Sequence[int], stiffness: float) -> None:
         super().__init__(surface.molecule)
         if len(atoms) != 3 or len(set(atoms) & set(range(surface.molecule.n_atoms))) != 3:
-            raise InputError(f"Name the donor, hydrogen and acceptor: three of atoms 0 to {surface.molecule.n_atoms - 1}.")
+            raise InputError(
+                "Name the donor, hydrogen and acceptor: three of atoms 0 to "
+                f"{surface.molecule.n_atoms - 1}."
+            )
         require_positive(stiffness=stiffness or None)
         self.surface, self.atoms, self.stiffness = surface, tuple(atoms), stiffness
         self.centres: FloatArray | float = 0.0

@@ -17,7 +17,13 @@ from pes_sample.peptides import smiles_of
 MAX_ATOMS = 500
 _BONDED = 1.25  # times the sum of covalent radii
 # Hydrogens stay on these atoms: backbone N, the terminal acid, and the two caps.
-_FIXED = ("[N;$(N[CX4][CX3]=O)]", "[O;$(OC(=O)[CX4]N)]", "[CH3;$(CC(=O)N[CX4]C=O)]", "[CH3;$(CNC(=O)[CX4]N)]", "[N;$(N([CH3])C(=O)[CX4]N)]")
+_FIXED = (
+    "[N;$(N[CX4][CX3]=O)]",
+    "[O;$(OC(=O)[CX4]N)]",
+    "[CH3;$(CC(=O)N[CX4]C=O)]",
+    "[CH3;$(CNC(=O)[CX4]N)]",
+    "[N;$(N([CH3])C(=O)[CX4]N)]",
+)
 
 
 def chemistry() -> Any:
@@ -32,9 +38,17 @@ def chemistry() -> Any:
 def movable_hydrogens(mol: Any) -> list[int]:
     """Return those on Cα and side chains; in other molecules, all."""
     patterns = map(chemistry().MolFromSmarts, _FIXED)
-    fixed = {match[0] for pattern in patterns for match in mol.GetSubstructMatches(pattern, maxMatches=10**6)}
+    fixed = {
+        match[0]
+        for pattern in patterns
+        for match in mol.GetSubstructMatches(pattern, maxMatches=10**6)
+    }
     hydrogens = (atom for atom in mol.GetAtoms() if atom.GetAtomicNum() == 1)
-    return [h.GetIdx() for h in hydrogens if any(a.GetAtomicNum() > 1 and a.GetIdx() not in fixed for a in h.GetNeighbors())]
+    return [
+        h.GetIdx()
+        for h in hydrogens
+        if any(a.GetAtomicNum() > 1 and a.GetIdx() not in fixed for a in h.GetNeighbors())
+    ]
 
 
 @dataclass(frozen=True)
@@ -48,9 +62,15 @@ class Structure:
         from rdkit.rdBase import BlockLogs
 
         with BlockLogs():
-            mol = chem.MolFromSmiles(smiles) if 0 < len(smiles) < 20 * MAX_ATOMS and len(smiles.split()) == 1 else None
+            mol = (
+                chem.MolFromSmiles(smiles)
+                if 0 < len(smiles) < 20 * MAX_ATOMS and len(smiles.split()) == 1
+                else None
+            )
         if mol is None or not all(atom.GetAtomicNum() for atom in mol.GetAtoms()):
-            raise InputError(f"{text[:60]!r} is neither valid SMILES nor a sequence such as ALA-GLY.")
+            raise InputError(
+                f"{text[:60]!r} is neither valid SMILES nor a sequence such as ALA-GLY."
+            )
         mol = chem.AddHs(mol)
         if mol.GetNumAtoms() > MAX_ATOMS or len(chem.GetMolFrags(mol)) > 1:
             raise InputError(f"{text[:60]!r} is not one molecule of at most {MAX_ATOMS} atoms.")
@@ -59,16 +79,23 @@ class Structure:
     @cached_property
     def molecule(self) -> Molecule:
         atoms = list(self.mol.GetAtoms())
-        numbers, masses = zip(*(parse_atom(f"{a.GetIsotope() or ''}{a.GetSymbol()}") for a in atoms))
+        numbers, masses = zip(
+            *(parse_atom(f"{a.GetIsotope() or ''}{a.GetSymbol()}") for a in atoms)
+        )
         unpaired = sum(atom.GetNumRadicalElectrons() for atom in atoms)
         return Molecule(numbers, masses, chemistry().GetFormalCharge(self.mol), 1 + unpaired)
 
     def defect(self, positions: FloatArray) -> str | None:
         """Say how a geometry differs from the structure, in its bonds or stereocentres."""
         chem, symbols = chemistry(), self.molecule.symbols
-        found = np.linalg.norm(positions[:, None] - positions, axis=2) < _BONDED * (bond_lengths(self.molecule) + 0.01)
-        for a, b in np.argwhere(np.triu(found != chem.GetAdjacencyMatrix(self.mol).astype(bool), 1)):
-            return f"{'a bond has formed' if found[a, b] else 'the bond has broken'} between {symbols[a]}{a} and {symbols[b]}{b}"
+        found = np.linalg.norm(positions[:, None] - positions, axis=2) < _BONDED * (
+            bond_lengths(self.molecule) + 0.01
+        )
+        for a, b in np.argwhere(
+            np.triu(found != chem.GetAdjacencyMatrix(self.mol).astype(bool), 1)
+        ):
+            change = "a bond has formed" if found[a, b] else "the bond has broken"
+            return f"{change} between {symbols[a]}{a} and {symbols[b]}{b}"
         placed = self.placed(positions)
         chem.AssignStereochemistryFrom3D(placed)
         for atom, now in zip(self.mol.GetAtoms(), placed.GetAtoms()):
@@ -110,7 +137,9 @@ class ForceField:
         chem = chemistry()
         self._mol = structure.placed(positions)
         if properties := chem.MMFFGetMoleculeProperties(self._mol):
-            properties.SetMMFFDielectricConstant(4.0 if any(a.GetFormalCharge() for a in self._mol.GetAtoms()) else 1.0)
+            properties.SetMMFFDielectricConstant(
+                4.0 if any(a.GetFormalCharge() for a in self._mol.GetAtoms()) else 1.0
+            )
             self._field = chem.MMFFGetMoleculeForceField(self._mol, properties)
         else:
             self._field = chem.UFFGetMoleculeForceField(self._mol)
@@ -129,5 +158,7 @@ class ForceField:
             return self._field.CalcGrad(shifted.tolist())
 
         step, flat = 1e-4, positions.ravel()
-        slopes = (np.array([gradient(row) for row in flat + step * np.eye(len(flat))]) - gradient(flat)) / step
+        slopes = (
+            np.array([gradient(row) for row in flat + step * np.eye(len(flat))]) - gradient(flat)
+        ) / step
         return KCAL_PER_MOL * (slopes + slopes.T) / 2

@@ -30,19 +30,37 @@ class Profile:
 
 
 def free_energy_profile(
-    surface: Surface, start: FloatArray, atoms: Sequence[int], centres: FloatArray, stiffness: float, settings: Dynamics, progress: Progress = silent
+    surface: Surface,
+    start: FloatArray,
+    atoms: Sequence[int],
+    centres: FloatArray,
+    stiffness: float,
+    settings: Dynamics,
+    progress: Progress = silent,
 ) -> Profile:
     """Run a window at each of the evenly spaced `centres` (Å), all in one batch."""
     if find_spec("pymbar") is None:
         raise InputError(not_installed("A free-energy profile", "pes-sample[mbar]"))
-    if len(centres) < 3 or not (np.all(np.diff(centres) > 0) and settings.friction and stiffness > 0):
-        raise InputError("Umbrella sampling needs a thermostat, a stiffness, and three or more rising centres.")
+    if len(centres) < 3 or not (
+        np.all(np.diff(centres) > 0) and settings.friction and stiffness > 0
+    ):
+        raise InputError(
+            "Umbrella sampling needs a thermostat, a stiffness, and three or more rising centres."
+        )
     logging.getLogger("pymbar").setLevel(logging.ERROR)  # It advertises JAX on import.
     from pymbar import MBAR
 
-    run = run_dynamics(surface, start, replace(settings, replicas=len(centres)), Steering(atoms, stiffness, centres, _RAMP), progress)
+    run = run_dynamics(
+        surface,
+        start,
+        replace(settings, replicas=len(centres)),
+        Steering(atoms, stiffness, centres, _RAMP),
+        progress,
+    )
     if not run.is_intact.all():
-        raise ConvergenceError(f"Another bond broke in the window at {centres[np.argmin(run.is_intact)]:.2f} Å.")
+        raise ConvergenceError(
+            f"Another bond broke in the window at {centres[np.argmin(run.is_intact)]:.2f} Å."
+        )
     kept = run.coordinate[round(_DISCARDED * len(run.coordinate)) :]
     kept, heat = kept[:: 1 + len(kept) // _SAMPLES], BOLTZMANN * settings.temperature
     edges = np.linspace(centres[0], centres[-1], len(centres))
@@ -50,16 +68,30 @@ def free_energy_profile(
     def solved(samples: FloatArray, guess: FloatArray | None) -> tuple[MBAR, FloatArray]:
         q = samples.T.ravel()
         biases = stiffness / 2 * (q - centres[:, None]) ** 2 / heat
-        mbar = MBAR(biases, np.full(len(centres), len(samples)), initial_f_k=guess, solver_protocol="robust")
+        mbar = MBAR(
+            biases, np.full(len(centres), len(samples)), initial_f_k=guess, solver_protocol="robust"
+        )
         logs = -np.logaddexp.reduce(mbar.f_k[:, None] - biases, axis=0)
-        return mbar, -heat * np.array([np.logaddexp.reduce(logs[np.digitize(q, edges) == i], initial=-np.inf) for i in range(1, len(edges))])
+        return mbar, -heat * np.array(
+            [
+                np.logaddexp.reduce(logs[np.digitize(q, edges) == i], initial=-np.inf)
+                for i in range(1, len(edges))
+            ]
+        )
 
-    advice = "Add windows, or lengthen the run; stiffen the restraint if the barrier's top is missed."
+    advice = (
+        "Add windows, or lengthen the run; stiffen the restraint if the barrier's top is missed."
+    )
     if np.histogram(kept, edges)[0].min() < _FEWEST:
         raise ConvergenceError(f"The windows leave a gap in q. {advice}")
     whole, values = solved(kept, None)
     overlap, lowest = float(np.diag(whole.compute_overlap()["matrix"], 1).min()), np.argmin(values)
-    parts = np.array([solved(np.delete(kept, block, axis=0), whole.f_k)[1] for block in np.array_split(np.arange(len(kept)), _BLOCKS)])
+    parts = np.array(
+        [
+            solved(np.delete(kept, block, axis=0), whole.f_k)[1]
+            for block in np.array_split(np.arange(len(kept)), _BLOCKS)
+        ]
+    )
     if overlap < _LEAST_OVERLAP or not np.isfinite(parts).all():
         raise ConvergenceError(f"Two windows overlap by only {overlap:.1%}. {advice}")
     error = np.sqrt(_BLOCKS - 1) * (parts - parts[:, [lowest]]).std(axis=0)

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from pes_cli.console import show
 from pes_cli.options import DataFiles, DataOptions, Json, Output, check_outputs
@@ -14,20 +14,26 @@ if TYPE_CHECKING:
 
 
 def convert(
-    files: DataFiles, output: Output, *, as_json: Json = False, source: DataOptions
+    files: DataFiles,
+    output: Output,
+    *,
+    layout: Annotated[str | None, Option(help="msa, sgdml or physnet.")] = None,
+    as_json: Json = False,
+    source: DataOptions,
 ) -> None:
-    """Join data files into one, in Å and eV.
+    """Join data files or programs' outputs into one.
 
-    The output's name chooses its format: .h5, .extxyz (.gz, .bz2, .xz), or a .csv or .parquet
-    table of energies and columns.
+    The output's name chooses its format: .h5, .extxyz (.gz, .bz2, .xz), .npz, .inp (MSA), or a .csv
+    or .parquet table of energies and columns.
     """
     from pes_data import write
     from pes_data.io import check_output
 
-    check_output(output)
+    layout = layout and layout.lower()
+    check_output(output, layout)
     check_outputs([output], [*files])
     data = source.read(files)
-    write(output, data)
+    write(output, data, layout)
     _show_plainly(_describe(data), as_json)
 
 
@@ -38,7 +44,9 @@ def info(
     source: DataOptions,
 ) -> None:
     """Describe a data set or a model."""
-    if file.suffix.lower() == ".npz" or ("," in file.name and not file.exists()):
+    from pes_data.npz import holds_model
+
+    if holds_model(file) or ("," in file.name and not file.exists()):
         from pes_core import load
 
         _show_plainly(load(str(file)).describe(), as_json)

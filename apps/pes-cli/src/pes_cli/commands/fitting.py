@@ -38,7 +38,13 @@ def pip(
     variable: Annotated[
         str, Option(help="morse: exp(-r/a); yukawa: exp(-r/a)/r; inverse: 1/r.")
     ] = "morse",
-    symmetry: Annotated[str, Option(help=_GROUPS)] = "full",
+    symmetry: Annotated[str, Option(help=f"auto (found from the data), {_GROUPS}")] = "full",
+    terms: Annotated[int | None, Option(help="Prune the basis to this many terms.")] = None,
+    fragment: Annotated[
+        list[str] | None,
+        Option(metavar="ATOMS", help="Keep the terms within such lists as 0,1,2,5. Repeatable."),
+    ] = None,
+    dipoles: Annotated[bool, Option("--dipoles", help="Fit a dipole surface too.")] = False,
     separable: Annotated[
         bool | None,
         Option(help="Keep the terms that separate into fragments.  [default: if the data do]"),
@@ -56,8 +62,12 @@ def pip(
     source: DataOptions,
 ) -> None:
     """A permutationally invariant polynomial, by linear least squares."""
+    from pes_data import InputError
     from pes_data.xyz_syntax import is_number, number
     from pes_pip import fit_pip
+
+    if dipoles and (options.baseline or options.committee):
+        raise InputError("--dipoles goes with neither --baseline nor --committee.")
 
     def weighting(energy: float | None) -> str:
         return "none" if energy is None else f"E0 = {energy:.3g} eV"
@@ -68,7 +78,9 @@ def pip(
             order=order,
             range=range_,
             variable=variable.lower(),
-            symmetry=symmetry,
+            symmetry=_found_symmetry(data) if symmetry.lower() == "auto" else symmetry,
+            terms=terms,
+            fragments=[whole_numbers("--fragment", text) for text in fragment or ()],
             separable=separable,
             purify=whole_numbers("--purify", purify),
             weights=number(weights) if is_number(weights) else weights,
@@ -78,15 +90,17 @@ def pip(
         sizes = {"order": fit.model.order, "terms": fit.free_terms}
         separation = fit.model.training.provenance["settings"]["separation"]
         trials = [(t.order, t.n_terms, weighting(t.weight_energy), *_errors(t)) for t in fit.trials]
+        model, extra = _with_dipoles(fit.model, data, options) if dipoles else (fit.model, {})
         return Fitted(
-            fit.model,
+            model,
             fit.train,
             fit.holdout,
-            {**sizes, "separation": separation, "weight_energy_ev": fit.weight_energy},
+            {**sizes, **extra, "separation": separation, "weight_energy_ev": fit.weight_energy},
             [
                 *sizes.items(),
                 ("weights", weighting(fit.weight_energy)),
                 ("separation", separation or "none"),
+                *((key.replace("_", " "), f"{value:.2g}") for key, value in extra.items()),
             ],
             [("order", "terms", "weights", *_ERROR_COLUMNS), *trials],
         )
@@ -156,6 +170,30 @@ def gdml(
         return Fitted(fit.model, fit.train, fit.holdout, result, summary, [header, *trials])
 
     run_fit(learn, files, output, options, source)
+
+
+def _found_symmetry(data: "Dataset") -> Any:
+    from pes_core import PermutationGroup
+    from pes_gdml.symmetries import find_symmetries
+
+    return find_symmetries(data, PermutationGroup.of_like(data.molecule.numbers))
+
+
+def _with_dipoles(model: Any, data: "Dataset", options: FitOptions) -> tuple[Any, dict[str, float]]:
+    from pes_data.units import DEBYE
+
+    train, held = data.split(options.holdout, options.seed)
+    model, errors = model.with_dipoles(train, options.seed), {}
+    for name, frames in (("train", train[train.has_dipole]), ("holdout", held[held.has_dipole])):
+        if len(frames):
+            misses = (
+                model.surface(frames.molecule, model.training.lowest).dipole(frames.positions)
+                - frames.dipoles
+            )
+            errors[f"{name}_dipole_rmse_debye"] = float(
+                (misses**2).sum(axis=1).mean() ** 0.5 / DEBYE
+            )
+    return model, errors
 
 
 def _errors(trial: Any) -> list[str]:

@@ -7,7 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from pes_cli.console import progress_bars, show
-from pes_cli.options import Device, GeometryFile, GeometryOptions, Json, ReportFile, Seed, SurfaceName, Threads, check_outputs, use_device, use_threads, whole_numbers
+from pes_cli.options import (
+    Device,
+    GeometryFile,
+    GeometryOptions,
+    Json,
+    ReportFile,
+    Seed,
+    SurfaceName,
+    Threads,
+    check_outputs,
+    use_device,
+    use_threads,
+    whole_numbers,
+)
 
 if TYPE_CHECKING:
     from pes_sample.replicas import Dynamics
@@ -31,7 +44,15 @@ class DynamicsOptions:
 
         use_threads(self.threads)
         use_device(self.device)
-        return Dynamics(time=1000 * self.time, dt=self.dt, temperature=self.temperature, friction=self.friction / 1000, replicas=replicas, interval=self.interval, seed=self.seed)
+        return Dynamics(
+            time=1000 * self.time,
+            dt=self.dt,
+            temperature=self.temperature,
+            friction=self.friction / 1000,
+            replicas=replicas,
+            interval=self.interval,
+            seed=self.seed,
+        )
 
 
 def md(
@@ -59,9 +80,17 @@ def md(
     if stiffness and not transfer:
         raise InputError("--stiffness needs the atoms of --transfer.")
     settings, start = options.prepared(replicas), geometry.read(file)
-    steering = Steering(whole_numbers("--transfer", transfer, 3), stiffness, target) if transfer else None
+    steering = (
+        Steering(whole_numbers("--transfer", transfer, 3), stiffness, target) if transfer else None
+    )
     with progress_bars() as progress:
-        run = run_dynamics(load(name).in_float32().surface(start.molecule, start.positions), start.positions, settings, steering, progress)
+        run = run_dynamics(
+            load(name).in_float32().surface(start.molecule, start.positions),
+            start.positions,
+            settings,
+            steering,
+            progress,
+        )
     if output:
         write(output, run.frames())
     result = view.keys(run)

@@ -29,10 +29,14 @@ _FULL_SYMMETRY_UP_TO = 8  # atoms
 
 @dataclass(frozen=True)
 class RecipeOptions:
-    max_minutes: Annotated[float | None, Option(help="Training time of each model.  [default: 10, unless --epochs]")] = None
+    max_minutes: Annotated[
+        float | None, Option(help="Training time of each model.  [default: 10, unless --epochs]")
+    ] = None
     epochs: Annotated[int | None, Option(help="Alone, this makes a run repeatable.")] = None
     batch: Annotated[int | None, Option(help="Frames in a step.  [default: about 75 atoms]")] = None
-    learning_rate: Annotated[float | None, Option(help="The highest.  [default: the model's]")] = None
+    learning_rate: Annotated[float | None, Option(help="The highest.  [default: the model's]")] = (
+        None
+    )
     schedule: Annotated[str, Option(help="linear, plateau or two-stage.")] = "linear"
     optimiser: Annotated[str, Option(help="soap or amsgrad.")] = "soap"
     loss: Annotated[str, Option(help="mae or mse.")] = "mae"
@@ -46,23 +50,39 @@ class RecipeOptions:
 @dataclass(frozen=True)
 class NetworkOptions:
     preset: Annotated[str, Option(help="small, published or, for pipnn, perceptron.")] = "small"
-    size: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Such as features=64 or cutoff=6. Repeatable.")] = None
+    size: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Such as features=64 or cutoff=6. Repeatable."),
+    ] = None
     start: Annotated[Path | None, Option(metavar="MODEL", help="Fine-tune this network.")] = None
-    stream: Annotated[bool, Option("--stream", help="Hold one data file in memory at a time.")] = False
+    stream: Annotated[bool, Option("--stream", help="Hold one data file in memory at a time.")] = (
+        False
+    )
     device: Device = "auto"
 
     def sizes(self) -> dict[str, float]:
         from pes_data import InputError
         from pes_data.xyz_syntax import scalar
 
-        found = {name.strip().lower(): scalar(value.strip()) for name, _, value in (text.partition("=") for text in self.size or ())}
+        found = {
+            name.strip().lower(): scalar(value.strip())
+            for name, _, value in (text.partition("=") for text in self.size or ())
+        }
         if not all(type(value) in (int, float) for value in found.values()):
             raise InputError("Write --size NAME=NUMBER, such as features=64.")
         return found
 
 
 def command_for(kind: str) -> Callable[..., None]:
-    def fit(files: DataFiles, output: Output, *, network: NetworkOptions, recipe: RecipeOptions, options: FitOptions, source: DataOptions) -> None:
+    def fit(
+        files: DataFiles,
+        output: Output,
+        *,
+        network: NetworkOptions,
+        recipe: RecipeOptions,
+        options: FitOptions,
+        source: DataOptions,
+    ) -> None:
         _fit(kind, files, output, network, recipe, options, source, lambda data, within: None)
 
     fit.__doc__ = DESCRIPTIONS[kind]
@@ -74,7 +94,9 @@ def pipnn(
     output: Output,
     *,
     order: Annotated[int | None, Option(min=1, help="Highest degree of the invariants.")] = None,
-    symmetry: Annotated[str | None, Option(help="As for gdml.  [default: full up to 8 atoms, then auto]")] = None,
+    symmetry: Annotated[
+        str | None, Option(help="As for gdml.  [default: full up to 8 atoms, then auto]")
+    ] = None,
     network: NetworkOptions,
     recipe: RecipeOptions,
     options: FitOptions,
@@ -97,7 +119,16 @@ def pipnn(
     _fit("pipnn", files, output, network, recipe, options, source, invariants)
 
 
-def _fit(kind: str, files: list[Path], output: Path, network: NetworkOptions, recipe: RecipeOptions, options: FitOptions, source: DataOptions, invariants: Callable[..., Any]) -> None:
+def _fit(
+    kind: str,
+    files: list[Path],
+    output: Path,
+    network: NetworkOptions,
+    recipe: RecipeOptions,
+    options: FitOptions,
+    source: DataOptions,
+    invariants: Callable[..., Any],
+) -> None:
     from pes_cli.networks import load_network, require_networks
     from pes_data import InputError
 
@@ -107,15 +138,30 @@ def _fit(kind: str, files: list[Path], output: Path, network: NetworkOptions, re
     check_outputs([output], [network.start or ""])
     use_device(network.device)
     is_helper = os.environ.get("RANK", "0") != "0"
-    if (network.stream or int(os.environ.get("WORLD_SIZE", 1)) > 1) and (options.baseline or options.committee):
+    if (network.stream or int(os.environ.get("WORLD_SIZE", 1)) > 1) and (
+        options.baseline or options.committee
+    ):
         raise InputError("--baseline and --committee go with neither --stream nor torchrun.")
-    settings, start = Recipe(**asdict(recipe)), load_network(network.start) if network.start else None
+    settings, start = (
+        Recipe(**asdict(recipe)),
+        load_network(network.start) if network.start else None,
+    )
     folder = output.with_name(output.name + ".checkpoints")
 
     def learn(data: Any, within: "PermutationGroup | None", **common: Any) -> Fitted:
         inputs = None if start or network.stream else invariants(data, within)
         try:
-            fit = fit_network(data, kind, preset=network.preset.lower(), sizes=network.sizes(), recipe=settings, start=start, invariants=inputs, checkpoints=folder, **common)
+            fit = fit_network(
+                data,
+                kind,
+                preset=network.preset.lower(),
+                sizes=network.sizes(),
+                recipe=settings,
+                start=start,
+                invariants=inputs,
+                checkpoints=folder,
+                **common,
+            )
         except DivergedError as error:
             error.model.save(folder / "best.h5")
             note(f"The best model so far is {folder / 'best.h5'}.")
@@ -123,9 +169,19 @@ def _fit(kind: str, files: list[Path], output: Path, network: NetworkOptions, re
         if is_helper:
             raise Exit
         last, weights = fit.curve[-1], fit.model.describe()["weights"]
-        result = {"weights": weights, "epochs": last["epoch"], "training_seconds": last["seconds"], "ending": fit.ending}
-        summary = [("network", f"{kind}, {weights:,} weights"), ("training", f"{fit.ending} after {last['epoch']:.1f} epochs, {last['seconds']:.0f} s")]
-        return Fitted(fit.model, fit.train, fit.holdout, result | {"learning_curve": fit.curve}, summary, [])
+        result = {
+            "weights": weights,
+            "epochs": last["epoch"],
+            "training_seconds": last["seconds"],
+            "ending": fit.ending,
+        }
+        summary = [
+            ("network", f"{kind}, {weights:,} weights"),
+            ("training", f"{fit.ending} after {last['epoch']:.1f} epochs, {last['seconds']:.0f} s"),
+        ]
+        return Fitted(
+            fit.model, fit.train, fit.holdout, result | {"learning_curve": fit.curve}, summary, []
+        )
 
     parts = [partial(source.read, [file], True) for file in files] if network.stream else None
     run_fit(learn, files, output, options, source, parts)

@@ -9,6 +9,7 @@ from typer import Option
 
 from pes_cli.console import note, progress_bars, show
 from pes_cli.options import (
+    Device,
     GeometryFile,
     GeometryOptions,
     Json,
@@ -19,7 +20,6 @@ from pes_cli.options import (
     check_outputs,
     use_device,
     use_threads,
-    Device,
 )
 
 

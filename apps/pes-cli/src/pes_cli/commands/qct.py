@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from pes_cli.console import progress_bars, show
 from pes_cli.options import (
+    Device,
     GeometryOptions,
     Json,
     ReportFile,
@@ -17,7 +18,6 @@ from pes_cli.options import (
     check_outputs,
     use_device,
     use_threads,
-    Device,
     whole_numbers,
 )
 

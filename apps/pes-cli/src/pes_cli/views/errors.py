@@ -68,7 +68,9 @@ def plot_learning_curve(report: "Report", curve: list[dict[str, Any]]) -> None:
     report.section("Learning curve")
     labels = {"energy_rmse_ev": "energy RMSE / eV", "force_rmse_ev_per_a": "force RMSE / eV Å⁻¹"}
     labels = {key: label for key, label in labels.items() if curve[0][key] is not None}
-    with report.plots(len(labels), "Errors of the averaged weights on the validation frames.") as axes:
+    with report.plots(
+        len(labels), "Errors of the averaged weights on the validation frames."
+    ) as axes:
         for axis, (key, label) in zip(axes, labels.items()):
             axis.plot([point["epoch"] for point in curve], [point[key] for point in curve])
             axis.set(xlabel="epoch", ylabel=label, yscale="log")

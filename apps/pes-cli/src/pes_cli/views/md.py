@@ -19,7 +19,9 @@ def keys(run: Replicas) -> dict[str, Any]:
     result: dict[str, Any] = {
         "replicas": run.settings.replicas,
         "time_ps": float(run.times[-1] / 1000),
-        "temperature_k": float(run.kinetic[len(run.times) // 2 :].mean() / (1.5 * run.molecule.n_atoms * BOLTZMANN)),
+        "temperature_k": float(
+            run.kinetic[len(run.times) // 2 :].mean() / (1.5 * run.molecule.n_atoms * BOLTZMANN)
+        ),
         "intact": int(run.is_intact.sum()),
         "outside_share": float(run.outside.mean()),
     }
@@ -33,8 +35,18 @@ def keys(run: Replicas) -> dict[str, Any]:
 
 
 def table(result: Mapping[str, Any]) -> Rows:
-    names = {"time_ps": "time / ps", "temperature_k": "temperature / K", "intact": "with no other bond broken", "outside_share": "share outside the fit's data", "energy_range_ev": "range of the total energy / eV"}
-    return [(names.get(key, key), f"{value:.4g}") for key, value in result.items() if not isinstance(value, list)]
+    names = {
+        "time_ps": "time / ps",
+        "temperature_k": "temperature / K",
+        "intact": "with no other bond broken",
+        "outside_share": "share outside the fit's data",
+        "energy_range_ev": "range of the total energy / eV",
+    }
+    return [
+        (names.get(key, key), f"{value:.4g}")
+        for key, value in result.items()
+        if not isinstance(value, list)
+    ]
 
 
 def report(runs: Mapping[str, Replicas], rows: Rows) -> "Report":
@@ -42,12 +54,20 @@ def report(runs: Mapping[str, Replicas], rows: Rows) -> "Report":
 
     page = Report("Molecular dynamics")
     page.table(rows)
-    with page.plots(min(len(runs), _MOST_PLOTS), "Each replica's q, or else its potential energy.") as axes:
+    with page.plots(
+        min(len(runs), _MOST_PLOTS), "Each replica's q, or else its potential energy."
+    ) as axes:
         for axis, (name, run) in zip(axes, runs.items()):
             if len(run.coordinate):
                 shown = np.arange(0, len(run.coordinate), 1 + len(run.coordinate) // 2000)
                 axis.plot(shown * run.settings.dt / 1000, run.coordinate[shown, :20], linewidth=0.6)
             else:
-                axis.plot(run.times / 1000, (run.potential - run.potential[0])[:, :20], linewidth=0.6)
-            axis.set(title=name, xlabel="time / ps", ylabel="q / Å" if len(run.coordinate) else "energy / eV")
+                axis.plot(
+                    run.times / 1000, (run.potential - run.potential[0])[:, :20], linewidth=0.6
+                )
+            axis.set(
+                title=name,
+                xlabel="time / ps",
+                ylabel="q / Å" if len(run.coordinate) else "energy / eV",
+            )
     return page

@@ -22,7 +22,11 @@ def whole_paths(data: Dataset) -> dict[str, IntArray]:
     for row, (system, image) in enumerate(zip(data.columns["system"], data.columns["image"])):
         if image is not None:
             found[str(system)][image] = row
-    return {name: np.array([rows[i] for i in range(IMAGES)]) for name, rows in found.items() if set(rows) == set(range(IMAGES))}
+    return {
+        name: np.array([rows[i] for i in range(IMAGES)])
+        for name, rows in found.items()
+        if set(rows) == set(range(IMAGES))
+    }
 
 
 def scan_barriers(energies: FloatArray) -> FloatArray:
@@ -65,4 +69,6 @@ def _downhill(surface: Surface, start: FloatArray) -> FloatArray:
         return float(energy), -0.1 * forces.ravel()
 
     options = {"gtol": 0.02 * _MAX_FORCE, "ftol": 0, "maxiter": 1500, "maxcor": 60}
-    return 0.1 * minimize(value, 10 * start.ravel(), jac=True, method="L-BFGS-B", options=options).x.reshape(-1, 3)
+    return 0.1 * minimize(
+        value, 10 * start.ravel(), jac=True, method="L-BFGS-B", options=options
+    ).x.reshape(-1, 3)

@@ -27,23 +27,41 @@ def cut_systems(protein: Protein, count: int, max_atoms: int, seed: int = 0) -> 
         moving, removed = rng.permutation(movable[pair]).tolist()
         ends = {mol.GetAtomWithIdx(h).GetNeighbors()[0].GetIdx() for h in (moving, removed)}
         names = sorted({protein.residues[atom] for atom in ends})
-        parent = _closed(mol, _with_caps(mol, set().union(*(members[name] for name in names))), None)
+        parent = _closed(
+            mol, _with_caps(mol, set().union(*(members[name] for name in names))), None
+        )
         child = _closed(mol, _within(mol, ends, _CHILD_BONDS) & parent, parent)
-        systems = [_capped(mol, positions, atoms, moving, removed) for atoms in (parent, child)] if len(ends) == 2 else [None]
+        systems = (
+            [_capped(mol, positions, atoms, moving, removed) for atoms in (parent, child)]
+            if len(ends) == 2
+            else [None]
+        )
         if not all(s and s.clearance() >= CLEARANCE and len(s.start) <= max_atoms for s in systems):
             continue
         for kind, system in zip(("parent", "child"), systems):
             assert system is not None
-            frames += system.path(system=f"{kind}{done}", pair=done, split="test", kind=kind, molecules=" + ".join(name.partition(" #")[0] for name in names))
+            frames += system.path(
+                system=f"{kind}{done}",
+                pair=done,
+                split="test",
+                kind=kind,
+                molecules=" + ".join(name.partition(" #")[0] for name in names),
+            )
         if (done := done + 1) == count:
             break
     if not frames:
-        raise InputError(f"No two transferable hydrogens give a fragment of at most {max_atoms} atoms.")
+        raise InputError(
+            f"No two transferable hydrogens give a fragment of at most {max_atoms} atoms."
+        )
     return Dataset.from_frames(frames)
 
 
 def _heavy_neighbours(mol: Any, atom: int) -> list[int]:
-    return [other.GetIdx() for other in mol.GetAtomWithIdx(atom).GetNeighbors() if other.GetAtomicNum() > 1]
+    return [
+        other.GetIdx()
+        for other in mol.GetAtomWithIdx(atom).GetNeighbors()
+        if other.GetAtomicNum() > 1
+    ]
 
 
 def _within(mol: Any, atoms: set[int], bonds: int) -> set[int]:
@@ -60,13 +78,20 @@ def _with_caps(mol: Any, atoms: set[int]) -> set[int]:
 def _closed(mol: Any, atoms: set[int], limit: set[int] | None) -> set[int]:
     """Grow until only single bonds to saturated carbons are cut, and no two caps collide."""
     while True:
-        outside = [(atom, other) for atom in atoms for other in _heavy_neighbours(mol, atom) if other not in atoms]
+        outside = [
+            (atom, other)
+            for atom in atoms
+            for other in _heavy_neighbours(mol, atom)
+            if other not in atoms
+        ]
         others = [other for _, other in outside]
         added = set()
         for atom, other in outside:
             kept, bond = mol.GetAtomWithIdx(atom), mol.GetBondBetweenAtoms(atom, other)
             is_saturated = kept.GetAtomicNum() == 6 and kept.GetDegree() == 4
-            closes_ring = bond.IsInRing() and any(far in others for far in _heavy_neighbours(mol, other))
+            closes_ring = bond.IsInRing() and any(
+                far in others for far in _heavy_neighbours(mol, other)
+            )
             if not is_saturated or others.count(other) > 1 or closes_ring:
                 added.add(other)
         if not (added := added if limit is None else added & limit):
@@ -74,7 +99,9 @@ def _closed(mol: Any, atoms: set[int], limit: set[int] | None) -> set[int]:
         atoms = atoms | added
 
 
-def _capped(mol: Any, positions: FloatArray, heavy: set[int], moving: int, removed: int) -> Transfer | None:
+def _capped(
+    mol: Any, positions: FloatArray, heavy: set[int], moving: int, removed: int
+) -> Transfer | None:
     numbers, places, rows = [], [], {}
     for index in sorted(heavy):
         atom = mol.GetAtomWithIdx(index)

@@ -30,14 +30,35 @@ def samples_of(name: str, level: Potential, sampling: Sampling, seed: Sequence[i
     structure, rng = Structure.of(name, sampling.ionised), np.random.default_rng(seed)
     molecule, movable = structure.molecule, movable_hydrogens(structure.mol)
     if not movable or molecule.multiplicity > 1:
-        raise InputError("It has no transferable hydrogen." if not movable else "It is a radical already.")
-    conformers = find_conformers(structure, level.surface(molecule), sampling.conformers, crest=sampling.crest, seed=int(rng.integers(2**30)))
-    positions = [p for one in conformers for p in sample_conformer(one, sampling.samples, rng, sampling.temperature)]
+        raise InputError(
+            "It has no transferable hydrogen." if not movable else "It is a radical already."
+        )
+    conformers = find_conformers(
+        structure,
+        level.surface(molecule),
+        sampling.conformers,
+        crest=sampling.crest,
+        seed=int(rng.integers(2**30)),
+    )
+    positions = [
+        p
+        for one in conformers
+        for p in sample_conformer(one, sampling.samples, rng, sampling.temperature)
+    ]
     splits = np.where(np.arange(len(positions)) % _TEST_EVERY == 1, "test", "train")
-    return Dataset.from_arrays(molecule, positions).with_columns(molecules=name, movable=" ".join(map(str, movable)), split=splits)
+    return Dataset.from_arrays(molecule, positions).with_columns(
+        molecules=name, movable=" ".join(map(str, movable)), split=splits
+    )
 
 
-def draw_systems(samples: Dataset, split: str, count: int, max_atoms: int, seed: int = 0, progress: Progress = silent) -> Dataset:
+def draw_systems(
+    samples: Dataset,
+    split: str,
+    count: int,
+    max_atoms: int,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Dataset:
     """Draw systems, intra- and intermolecular in turn where both can be made.
 
     A `train` system gives one frame, at its start or end or near its midpoint; a `test` system, its
@@ -53,7 +74,9 @@ def draw_systems(samples: Dataset, split: str, count: int, max_atoms: int, seed:
             return None, []
         if within:
             return intramolecular(pool[a], movable[a], rng), [pool[a]]
-        return intermolecular(pool[a], rng.choice(movable[a]), pool[b], rng.choice(movable[b]), rng), [pool[a], pool[b]]
+        return intermolecular(
+            pool[a], rng.choice(movable[a]), pool[b], rng.choice(movable[b]), rng
+        ), [pool[a], pool[b]]
 
     kinds = [True, False]
     for number in range(count):
@@ -65,12 +88,23 @@ def draw_systems(samples: Dataset, split: str, count: int, max_atoms: int, seed:
             kinds = kinds if found else [kind for kind in kinds if kind != within]
         if found is None:
             raise InputError(f"These molecules give no system of at most {max_atoms} atoms.")
-        columns = {"system": f"{split}{number}", "split": split, "kind": "intra" if within else "inter", "molecules": " + ".join(part.columns["molecules"] for part in parts)}
+        columns = {
+            "system": f"{split}{number}",
+            "split": split,
+            "kind": "intra" if within else "inter",
+            "molecules": " + ".join(part.columns["molecules"] for part in parts),
+        }
         if split == "test":
             frames += found.path(**columns)
         else:
             state = _STATES[rng.integers(len(_STATES))]
-            place = found.near_midpoint(rng) if state == "mid" else found.end if state == "end" else found.start[found.hydrogen]
+            place = (
+                found.near_midpoint(rng)
+                if state == "mid"
+                else found.end
+                if state == "end"
+                else found.start[found.hydrogen]
+            )
             frames.append(found.frame(place, **columns, state=state))
         progress("Drawing systems", number + 1, count)
     return Dataset.from_frames(frames)

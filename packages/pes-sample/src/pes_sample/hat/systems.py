@@ -25,7 +25,9 @@ class Transfer:
     end: FloatArray  # (3,), of the hydrogen
 
     @classmethod
-    def between(cls, molecule: Molecule, positions: FloatArray, moving: int, removed: int) -> "Transfer":
+    def between(
+        cls, molecule: Molecule, positions: FloatArray, moving: int, removed: int
+    ) -> "Transfer":
         """Take a hydrogen from a closed-shell geometry. The radical is not relaxed."""
         donor, acceptor = (bonded_to(molecule, positions, h) for h in (moving, removed))
         kept = np.delete(np.arange(len(positions)), removed)
@@ -37,11 +39,23 @@ class Transfer:
     def of(cls, frame: Frame) -> "Transfer":
         """Read the columns of a system's first frame."""
         try:
-            a, b, c = (range(len(frame.positions))[frame.columns[f"{key}_index"]] for key in ("h", "donor", "acceptor"))
+            a, b, c = (
+                range(len(frame.positions))[frame.columns[f"{key}_index"]]
+                for key in ("h", "donor", "acceptor")
+            )
             end = frame.columns["h_end"]
-            return cls(frame.molecule, frame.positions, a, b, c, np.array(end.split() if isinstance(end, str) else end, dtype=float).reshape(3))
+            return cls(
+                frame.molecule,
+                frame.positions,
+                a,
+                b,
+                c,
+                np.array(end.split() if isinstance(end, str) else end, dtype=float).reshape(3),
+            )
         except (LookupError, TypeError, ValueError) as error:
-            raise InputError("A system needs the keys h_index, donor_index, acceptor_index and h_end.") from error
+            raise InputError(
+                "A system needs the keys h_index, donor_index, acceptor_index and h_end."
+            ) from error
 
     @property
     def atoms(self) -> tuple[int, int, int]:
@@ -53,13 +67,20 @@ class Transfer:
         return positions
 
     def frame(self, place: FloatArray, **columns: Any) -> Frame:
-        own = {"h_index": self.hydrogen, "donor_index": self.donor, "acceptor_index": self.acceptor, "h_end": self.end.tolist()}
+        own = {
+            "h_index": self.hydrogen,
+            "donor_index": self.donor,
+            "acceptor_index": self.acceptor,
+            "h_end": self.end.tolist(),
+        }
         return Frame(self.molecule, self.with_hydrogen_at(place), columns=columns | own)
 
     def path(self, **columns: Any) -> list[Frame]:
         """Return the rigid scan: the hydrogen on a straight line, and all else frozen."""
         places = np.linspace(self.start[self.hydrogen], self.end, IMAGES)
-        return [self.frame(place, **columns, state="path", image=i) for i, place in enumerate(places)]
+        return [
+            self.frame(place, **columns, state="path", image=i) for i, place in enumerate(places)
+        ]
 
     def clearance(self) -> float:
         """Return the hydrogen's closest approach to any atom, anywhere on its path."""
@@ -91,19 +112,29 @@ def _direction(rng: np.random.Generator) -> FloatArray:
 def intramolecular(frame: Frame, movable: IntArray, rng: np.random.Generator) -> Transfer | None:
     """Draw a pair of near hydrogens on different atoms; None if every path clashes."""
     owners = np.array([bonded_to(frame.molecule, frame.positions, h) for h in movable])
-    distances = np.where(owners[:, None] != owners, cdist(frame.positions[movable], frame.positions[movable]), np.inf)
-    for a, b in rng.permutation(np.argwhere(distances < (NEAR if distances.min() < NEAR else FARTHER))):
-        if (found := Transfer.between(frame.molecule, frame.positions, movable[a], movable[b])).clearance() >= CLEARANCE:
+    distances = np.where(
+        owners[:, None] != owners, cdist(frame.positions[movable], frame.positions[movable]), np.inf
+    )
+    for a, b in rng.permutation(
+        np.argwhere(distances < (NEAR if distances.min() < NEAR else FARTHER))
+    ):
+        if (
+            found := Transfer.between(frame.molecule, frame.positions, movable[a], movable[b])
+        ).clearance() >= CLEARANCE:
             return found
     return None
 
 
-def intermolecular(giver: Frame, moving: int, taker: Frame, removed: int, rng: np.random.Generator) -> Transfer | None:
+def intermolecular(
+    giver: Frame, moving: int, taker: Frame, removed: int, rng: np.random.Generator
+) -> Transfer | None:
     """Put the taker's hydrogen at 1 + 0.2 χ²(5) Å from the giver's; None if they always clash."""
     while (distance := 1.0 + 0.2 * rng.chisquare(5)) > _LONGEST:
         pass
     a, b = giver.molecule, taker.molecule
-    both = Molecule(np.append(a.numbers, b.numbers), np.append(a.masses, b.masses), a.charge + b.charge)
+    both = Molecule(
+        np.append(a.numbers, b.numbers), np.append(a.masses, b.masses), a.charge + b.charge
+    )
     rivals = np.delete(giver.positions, moving, axis=0)[np.delete(a.numbers, moving) == 1]
     arms = taker.positions - taker.positions[removed]
     for turn in Rotation.from_quat(rng.standard_normal((_TRIES, 4))).as_matrix():
@@ -111,8 +142,13 @@ def intermolecular(giver: Frame, moving: int, taker: Frame, removed: int, rng: n
         placed = end + arms @ turn
         gaps = cdist(giver.positions, placed)
         gaps[moving, removed] = np.inf
-        if gaps.min() >= _CONTACT and np.linalg.norm(rivals - end, axis=1).min(initial=np.inf) > distance:
-            found = Transfer.between(both, np.vstack([giver.positions, placed]), moving, a.n_atoms + removed)
+        if (
+            gaps.min() >= _CONTACT
+            and np.linalg.norm(rivals - end, axis=1).min(initial=np.inf) > distance
+        ):
+            found = Transfer.between(
+                both, np.vstack([giver.positions, placed]), moving, a.n_atoms + removed
+            )
             if found.clearance() >= CLEARANCE:
                 return found
     return None

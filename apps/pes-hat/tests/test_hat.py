@@ -1,0 +1,71 @@
+import pytest
+
+from pes_data import read
+
+
+def test_the_study_in_small(shell, tmp_path):
+    names = [
+        word for name in ("gly", "CO", "C(C", "ALA-XYZ", "O=C=O") for word in ("--molecule", name)
+    ]
+    made = shell.json(
+        "pes-hat", "generate", "--systems", 30, "--test-systems", 2, "-o", "a", *names
+    )
+    assert made["systems"] == 30 and set(made["skipped"]) == {"C(C", "ALA-XYZ", "O=C=O"}
+    shell.json("pes-hat", "relabel", "a", "-o", "b", "--level", "xtb")
+    assert (
+        read(tmp_path / "b/train.h5").columns["system"].tolist()
+        == read(tmp_path / "a/train.h5").columns["system"].tolist()
+    )
+    folder, level = shell.json(
+        "pes-hat", "barriers", "a", "--model", "b", "--model", "xtb", "--report", "r.html"
+    )["results"]
+    assert 0 < folder["barrier_mae_ev"] < 0.3 and folder["barrier_mae_ev"] == pytest.approx(
+        level["barrier_mae_ev"]
+    )
+    steered = shell.json(
+        "pes-hat",
+        "steer",
+        "xtb",
+        "a",
+        "--system",
+        "test1",
+        "--time",
+        0.5,
+        "--dt",
+        1,
+        "--replicas",
+        1,
+    )
+    assert steered["success_rate"] == 1
+    assert "no system" in shell.refusal("pes-hat", "steer", "xtb", "a", "--system", "x")
+
+    pytest.importorskip("pes_nn")
+    (row,) = shell.json("pes-hat", "barriers", "a", "--train", "schnet", "--max-minutes", 0.04)[
+        "results"
+    ]
+    assert row["systems"] == 2 and row["training_frames"] < 30
+    (model,) = (tmp_path / "a/models").iterdir()
+    quick = (
+        "--rounds",
+        2,
+        "--points",
+        5,
+        "--committee",
+        2,
+        "--max-minutes",
+        0.005,
+        "--time",
+        0.01,
+        "--interval",
+        2,
+    )
+    assert (
+        shell.json("pes-hat", "refine", model, "a", "-o", "c", *quick, "--threshold", 0)["labels"]
+        == 10
+    )
+
+
+def test_smiles_stand_for_a_geometry(shell):
+    result = shell.json("pes", "md", "xtb", "CO", "--time", 0.05, "--friction", 0, "--dt", 0.25)
+    assert result["energy_range_ev"] < 0.005 and result["intact"] == 1
+    assert "no such file" in shell.refusal("pes", "md", "xtb", "missing")

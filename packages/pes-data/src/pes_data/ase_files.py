@@ -1,0 +1,44 @@
+"""ASE's trajectories and databases."""
+
+import io
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from pes_data.dataset import Dataset
+from pes_data.errors import InputError
+from pes_data.xyz_reader import ReadOptions, read_xyz
+
+
+def read_ase(path: Path, options: ReadOptions) -> tuple[Dataset, set[str]]:
+    """They pass through extxyz, so that keys, units and cells mean what they do there."""
+    import ase.data
+    import ase.db
+    import ase.io
+    from ase.io.trajectory import TrajectoryReader
+
+    text = io.StringIO()
+    try:
+        if path.suffix.lower() == ".traj":
+            with closing(
+                TrajectoryReader(path)
+            ) as trajectory:  # which refuses the old pickled form
+                images = list(trajectory)
+        else:
+            images = []
+            for row in ase.db.connect(path, type="db", create_indices=False).select():
+                images.append(row.toatoms())
+                images[-1].info |= row.key_value_pairs
+    except (sqlite3.Error, RuntimeError, AssertionError) as error:
+        raise InputError(f"is not a file that ASE can read ({error}).") from error
+    for atoms in images:
+        atoms.set_constraint()  # ASE would write zeros for the forces on fixed atoms.
+        if (atoms.get_masses() == ase.data.atomic_masses[atoms.numbers]).all():
+            atoms.arrays.pop("masses", None)  # averages over isotopes
+        if charge := round(atoms.get_initial_charges().sum()):
+            atoms.info.setdefault("charge", charge)
+        if unpaired := abs(round(float(atoms.get_initial_magnetic_moments().sum()))):
+            atoms.info.setdefault("multiplicity", 1 + unpaired)
+    ase.io.write(text, images, format="extxyz")
+    text.seek(0)
+    return read_xyz(text, options)

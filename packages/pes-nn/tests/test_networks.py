@@ -1,0 +1,166 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from pes_core import load  # noqa: E402
+from pes_data import Dataset, Frame, InputError, Molecule, write  # noqa: E402
+from pes_nn import DivergedError, Recipe, fit_network, trainer  # noqa: E402
+from pes_nn.harmonics import symmetric_couplings  # noqa: E402
+from pes_nn.objective import Batch, Objective  # noqa: E402
+
+WATER, SHAPE = Molecule([8, 1, 1]), np.array([[0, 0, 0], [0.96, 0, 0], [-0.24, 0.93, 0]])
+TINY, LOCAL = {"features": 8}, ["schnet", "allegro", "mace"]
+FREE = {1: -13.6, 8: -2043.2}
+
+
+def springs(count=40, stiffness=20.0, zero=-2080.0, molecule=WATER):
+    positions = SHAPE + np.random.default_rng(count).normal(0, 0.04, (count, 3, 3))
+    bonds = positions[:, :, None] - positions[:, None]
+    r = np.linalg.norm(bonds, axis=-1)
+    stretch = r - np.linalg.norm(SHAPE[:, None] - SHAPE, axis=-1)
+    forces = -stiffness * np.einsum("fij,fijk->fik", stretch / (r + np.eye(3)), bonds)
+    return Dataset.from_arrays(
+        molecule, positions, zero + stiffness / 4 * (stretch**2).sum((1, 2)), forces
+    )
+
+
+def fitted(data, kind="schnet", epochs=2, **options):
+    recipe = Recipe(epochs=epochs, **options.pop("recipe", {}))
+    return fit_network(
+        data, kind, recipe=recipe, **({} if "start" in options else {"sizes": TINY}), **options
+    )
+
+
+def test_coupling_counts():
+    counts = [
+        [[len(symmetric_couplings(top, n, rank)) for rank in range(3)] for n in (2, 3)]
+        for top in (2, 3)
+    ]
+    assert counts == [[[3, 2, 3], [5, 5, 6]], [[4, 3, 5], [8, 12, 14]]]
+
+
+@pytest.mark.parametrize("kind", [*LOCAL, "physnet"])
+def test_lone_atoms_fragments_and_strangers(kind):
+    atoms = Dataset.from_frames(Frame(Molecule([z]), np.zeros((1, 3)), e) for z, e in FREE.items())
+    model = fitted(Dataset.concatenate([springs(), atoms]), kind).model
+    for z, energy in FREE.items():
+        found, forces = model.in_float32().surface(Molecule([z])).energy_and_forces(np.ones((1, 3)))
+        assert found == pytest.approx(energy, abs=1e-6) and not forces.any()
+    if kind in LOCAL:
+        pair, one = model.surface(Molecule([8, 1, 1] * 2)), model.surface(WATER).energy(SHAPE)
+        near = np.vstack([SHAPE, SHAPE + np.array([0, 0, 5 - 1e-3])])
+        assert pair.energy(near) == pytest.approx(2 * one, abs=1e-7)
+        assert np.abs(pair.hessian(near)[:9, 9:]).max() < 1e-2
+    for stranger, word in (
+        (Molecule([16, 1, 1]), "never seen S"),
+        (Molecule([8, 1, 1], charge=1), "charge"),
+    ):
+        with pytest.raises(InputError, match=word):
+            model.surface(stranger)
+
+
+@pytest.mark.parametrize("kind", ["mace", "physnet"])
+def test_force_gradient_equals_second_derivatives(kind):
+    model = fitted(data := springs(), kind).model
+    objective = Objective(model.network, model.composition, Recipe())
+    batch = Batch.of(
+        data[:4], model.composition, model.network.cutoff, torch.device("cpu"), torch.float64
+    )
+    objective.accumulate(batch)
+    output = objective(batch, positions := batch.positions.clone().requires_grad_())
+    forces = -torch.autograd.grad(output.energies.sum(), positions, create_graph=True)[0]
+    loss = objective.without_forces(batch, output) + objective.of_forces(batch, forces)
+    weights = [w for w in objective.parameters() if w.grad is not None]
+    exact = torch.cat([g.ravel() for g in torch.autograd.grad(loss, weights)])
+    assert (torch.cat([w.grad.ravel() for w in weights]) - exact).norm() < 0.03 * exact.norm()
+
+
+def test_learning_charge_and_transfer():
+    cation = Molecule([8, 1, 1], charge=1)
+    data = Dataset.concatenate([springs(60), springs(61, 10, -2068, cation)])
+    fit = fit_network(
+        data, "schnet", sizes={"features": 16, "layers": 2}, recipe=Recipe(epochs=50, batch=10)
+    )
+    assert fit.holdout.force_rmse < 0.15 * data.atom_forces.std()
+    better = springs(20, 23, zero=-30)
+    tuned = fitted(better, epochs=30, start=fit.model, holdout=0.2)
+    assert (
+        tuned.holdout.energy_rmse < 0.02 and tuned.holdout.force_rmse < 0.15 * better.forces.std()
+    )
+
+
+@pytest.mark.parametrize(
+    "recipe", [{}, {"schedule": "plateau", "optimiser": "amsgrad"}, {"schedule": "two-stage"}]
+)
+def test_resuming_is_exact(recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "_FEWEST_BETWEEN", 4)
+    parts, shares = [lambda: springs(20), lambda: springs(25)], []
+
+    def interrupt(task, done, total):
+        if done > 600:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fitted(parts, epochs=6, recipe=recipe, checkpoints=tmp_path, progress=interrupt)
+    resumed = fitted(
+        parts,
+        epochs=6,
+        recipe=recipe,
+        checkpoints=tmp_path,
+        progress=lambda *a: shares.append(a[1]),
+    )
+    assert (
+        shares[0] > 400
+        and resumed.model.level == fitted(parts, epochs=6, recipe=recipe).model.level
+    )
+
+
+def test_bad_labels_and_divergence():
+    data = springs(100)
+    with pytest.raises(InputError, match="sign is reversed"):
+        fitted(replace(data, atom_forces=-data.atom_forces))
+    with pytest.raises(InputError, match="--force-unit"):
+        fitted(replace(data, atom_forces=23 * data.atom_forces))
+    with pytest.raises(InputError, match="no energy"):
+        fitted(Dataset.from_arrays(WATER, data.positions))
+    with pytest.raises(DivergedError, match="learning-rate") as caught:
+        fitted(data, epochs=20, recipe={"learning_rate": 1e4})
+    assert abs(caught.value.model.surface(WATER).energy(SHAPE) + 2080) < 10
+
+
+def test_two_processes_take_the_steps_of_one(tmp_path):
+    write(tmp_path / "data.h5", data := springs(42))
+    code = (
+        "import os, torch, pes_data, pes_nn, pes_core; pes_core.set_threads(1);"
+        "torch.distributed.init_process_group('gloo', 'file://' + os.path.abspath('meeting'),"
+        "world_size=2, rank=int(os.environ['RANK']));"
+        "recipe = pes_nn.Recipe(epochs=3, batch=4, optimiser='amsgrad');"
+        "pes_nn.fit_network(pes_data.read('data.h5'), 'schnet', sizes={'features': 8},"
+        "recipe=recipe, holdout=0).model.save(os.environ['RANK'] + '.h5')"
+    )
+    shared = os.environ | {
+        "WORLD_SIZE": "2",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    ranks = [
+        subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, env=shared | {"RANK": rank})
+        for rank in "01"
+    ]
+    try:
+        assert [rank.wait(120) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    first, second = (load(tmp_path / f"{rank}.h5") for rank in "01")
+    alone = fitted(data, epochs=3, holdout=0, recipe={"batch": 8, "optimiser": "amsgrad"}).model
+    assert first.level == second.level
+    ours, theirs = (m.surface(WATER).energy_and_forces(data.positions)[1] for m in (first, alone))
+    assert np.abs(ours - theirs).max() < 0.03 * np.abs(theirs).max()

@@ -1,0 +1,185 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from rdkit import Chem
+
+from pes_core import ConvergenceError, Surface, load
+from pes_data import Dataset, InputError, Molecule, read
+from pes_data.units import BOLTZMANN
+from pes_sample import label
+from pes_sample.hat.barriers import scan_barriers, true_barrier, whole_paths
+from pes_sample.hat.cutting import cut_systems
+from pes_sample.hat.systems import CLEARANCE, Transfer
+from pes_sample.peptides import AMINO_ACIDS, library
+from pes_sample.proteins import read_protein
+from pes_sample.replicas import Dynamics, Steering, run_dynamics
+from pes_sample.structures import Structure, movable_hydrogens
+from pes_sample.umbrella import free_energy_profile
+
+LETTERS = dict(zip(AMINO_ACIDS, "ARNDCQEGHILKMFPSTWYV"))
+CHARGES = {"LYS": 1, "ARG": 1, "ASP": -1, "GLU": -1}
+
+
+def test_all_840_match_rdkits_own_peptides():
+    assert len(set(library())) == 840
+    for name in library():
+        residues = [part for part in name.split("-") if part in LETTERS]
+        theirs = Chem.MolFromSequence("".join(map(LETTERS.get, residues)))
+        neutral, ionised = Structure.of(name, ionised=False), Structure.of(name)
+        charge = sum(CHARGES.get(residue, 0) for residue in residues)
+        formula = Counter(atom.GetSymbol() for atom in Chem.AddHs(theirs).GetAtoms())
+        formula.update({"C": 3, "H": 5, "N": 1} if name.startswith("ACE") else {})
+        formula["H"] += charge
+        assert (Counter(ionised.molecule.symbols), ionised.molecule.charge) == (formula, charge)
+        if not name.startswith("ACE"):
+            assert Chem.MolToInchi(neutral.mol) == Chem.MolToInchi(theirs), name
+
+
+@pytest.mark.slow
+def test_all_840_embed_as_l():
+    for name in library():
+        structure = Structure.of(name)
+        mol = structure.placed(structure.embedded(1)[0])
+        Chem.AssignStereochemistryFrom3D(mol)
+        for _, alpha, beta, *_ in mol.GetSubstructMatches(Chem.MolFromSmarts("N[CX4H1]([CX4])C=O")):
+            is_cysteine = any(a.GetSymbol() == "S" for a in mol.GetAtomWithIdx(beta).GetNeighbors())
+            assert mol.GetAtomWithIdx(alpha).GetProp("_CIPCode") == "SR"[is_cysteine], name
+
+
+def test_which_hydrogens_move():
+    counts = {"GLY": 2, "ACE-ALA-NME": 4, "ACE-ASN-NME": 5, "SER": 4, "seq:KP": 19, "CCO": 6}
+    assert {name: len(movable_hydrogens(Structure.of(name).mol)) for name in counts} == counts
+    with pytest.raises(InputError, match="'XYZ'"):
+        Structure.of("ala-xyz")
+
+
+def test_demonstration_barriers_and_defects(shared_data):
+    data = read(shared_data / "hat" / "hat_ala_arg.xyz")
+    np.testing.assert_allclose(
+        label(load("xtb"), data[:6]).data.energies, data.energies[:6], rtol=0, atol=1e-5
+    )
+    systems = {f.columns["system"]: Transfer.of(f) for f in data if f.columns["state"] == "start"}
+    assert [name for name, one in systems.items() if one.clearance() < CLEARANCE] == ["inter1"]
+    expected = {
+        "intra0": (2.3038, 2.8538),
+        "intra1": (1.9997, 2.6680),
+        "inter0": (3.7663, 4.4651),
+        "inter2": (3.3522, 3.4391),
+    }
+    paths = Dataset.from_frames(f for name in expected for f in systems[name].path(system=name))
+    paths = label(load("xtb,epsilon=10,accuracy=0.1"), paths).data
+    for name, rows in whole_paths(paths).items():
+        assert scan_barriers(paths.energies[rows]) == pytest.approx(expected[name], abs=2e-4)
+
+
+def test_the_closed_ring_is_caught(shared_data):
+    frame = next(f for f in read(shared_data / "hat" / "nms_ala_arg.xyz") if len(f.positions) == 26)
+    ring = Structure.of("N=C(N)N1CCCC(N)C1(O)O")
+    graph = Chem.RWMol()
+    for symbol in frame.molecule.symbols:
+        graph.AddAtom(Chem.Atom(symbol))
+    for a, b in np.argwhere(
+        np.triu(np.linalg.norm(frame.positions[:, None] - frame.positions, axis=2) < 1.65, 1)
+    ).tolist():
+        if max(frame.molecule.numbers[[a, b]]) > 1:
+            graph.AddBond(a, b, Chem.BondType.SINGLE)
+
+    def in_order_of(structure):
+        pattern = Chem.RWMol(structure.mol)
+        for bond in pattern.GetBonds():
+            bond.SetBondType(Chem.BondType.SINGLE)
+        return list(graph.GetSubstructMatch(pattern))
+
+    assert ring.defect(frame.positions[in_order_of(ring)]) is None
+    # Arginine's skeleton is this ring, opened.
+    opened = Chem.RWMol(ring.mol)
+    opened.RemoveBond(3, 9)
+    opened.ClearComputedProps()
+    assert "formed between N3 and C9" in Structure("arginine", opened).defect(
+        frame.positions[in_order_of(ring)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "chains"), [("peptide-snapshot.gro", 1), ("collagen-segment.pdb", None)]
+)
+def test_fragments_of_proteins(name, chains, shared_data):
+    protein = read_protein(shared_data / "protein" / name)
+    if chains:
+        assert (protein.mol.GetNumAtoms(), len(Chem.GetMolFrags(protein.mol)), protein.skipped) == (
+            102,
+            1,
+            [],
+        )
+    data = cut_systems(protein, 8, 130)
+    starts = [Transfer.of(frame) for frame in data if frame.columns["image"] == 0]
+    assert len(starts) == 16
+    for parent, child in zip(starts[::2], starts[1::2]):
+        assert len(child.start) <= len(parent.start) and parent.molecule.multiplicity == 2
+        np.testing.assert_array_equal(
+            child.start[list(child.atoms)], parent.start[list(parent.atoms)]
+        )
+
+
+class TwoBonds(Surface):
+    """Each bond of the middle atom is a double well of its own, so the two are independent."""
+
+    @staticmethod
+    def well(r):
+        return 3 * ((r - 1.4) ** 2 - 0.16) ** 2, 12 * (r - 1.4) * ((r - 1.4) ** 2 - 0.16)
+
+    def _energy_and_forces(self, batch):
+        bonds = batch[:, [0, 2]] - batch[:, [1]]
+        energies, slopes = self.well(r := np.linalg.norm(bonds, axis=2))
+        pulls = (slopes / r)[..., None] * bonds
+        return energies.sum(1), np.stack([-pulls[:, 0], pulls.sum(1), -pulls[:, 1]], axis=1)
+
+
+START = np.array([[0, 0, 0], [1.0, 0, 0], [2.7, 0.4, 0]])
+MODEL = TwoBonds(Molecule([16, 1, 16], [2, 1, 2]))
+
+
+def test_umbrella_sampling_against_quadrature():
+    settings, centres = Dynamics(time=15_000, dt=1, friction=0.02), np.linspace(-1, 1, 21)
+    found = free_energy_profile(MODEL, START, (0, 1, 2), centres, 5.0, settings)
+    r, heat = np.linspace(0.4, 2.4, 1501), BOLTZMANN * settings.temperature
+    weights = r**2 * np.exp(-TwoBonds.well(r)[0] / heat)
+    exact = -heat * np.log(
+        np.histogram(r[:, None] - r, centres, weights=np.outer(weights, weights))[0]
+    )
+    misses = found.free_energy - (exact - exact[np.argmin(found.free_energy)])
+    assert (
+        np.ptp(exact) > 0.05
+        and found.error.max() < 0.008
+        and np.all(np.abs(misses) < 4 * found.error + 1e-3)
+    )
+    with pytest.raises(ConvergenceError, match="windows"):
+        free_energy_profile(
+            MODEL, START, (0, 1, 2), centres[::5], 60.0, replace(settings, time=1000)
+        )
+
+
+def test_steering_transfers_and_nve_conserves():
+    cold = Dynamics(time=1500, temperature=30, friction=0.02, replicas=4)
+    assert np.isnan(run_dynamics(MODEL, START, cold, Steering((0, 1, 2))).transfer_times()).all()
+    assert np.all(
+        run_dynamics(MODEL, START, cold, Steering((0, 1, 2), 5.0)).transfer_times() < 1100
+    )
+    free = run_dynamics(MODEL, START, replace(cold, friction=0))
+    assert np.ptp(free.potential + free.kinetic, axis=0).max() < 1e-4
+
+
+def test_true_barrier_of_methane_and_methyl():
+    angles = np.radians([0, 120, 240])
+    fan = np.column_stack([1.04 * np.cos(angles), 1.04 * np.sin(angles), [0.3] * 3])
+    positions = np.vstack(
+        [[[0, 0, -1.4], [0, 0, -0.3], [0, 0, 1.4]], -fan - [0, 0, 1.4], fan + np.array([0, 0, 1.4])]
+    )
+    system = Transfer(Molecule([6, 1, 6] + [1] * 6), positions, 1, 0, 2, np.array([0, 0, 0.3]))
+    found = true_barrier(load("xtb").surface(system.molecule), system)
+    assert (
+        found.heights[0] == pytest.approx(found.heights[1], abs=5e-3)
+        and found.saddle.modes.wavenumbers[0] < -500
+    )
