@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from pes_data import read
+from pes_data import read, write
 
 WATER = "3\n\nO 0 0 0.1\nH 0 0.78 -0.46\nH 0 -0.75 -0.48\n"
 OWN_SURFACES = """
@@ -137,3 +137,48 @@ def test_interrupting_loses_no_label(shell, tmp_path, threads):
 def test_help_imports_nothing_heavy():
     code = "import sys, pes_cli.main, pes_zpe.main; print({'numpy', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_networks_from_the_command_line(shell, shared_data, tmp_path):
+    pytest.importorskip("pes_nn")
+    data = read(shared_data / "malonaldehyde" / "xtb-test.extxyz.gz")
+    for name, part in (("a.h5", data[:30]), ("b.h5", data[30:60])):
+        write(tmp_path / name, part)
+    first = shell.json(
+        "pes",
+        "fit",
+        "physnet",
+        "a.h5",
+        "b.h5",
+        "--stream",
+        "-o",
+        "m.h5",
+        "--epochs",
+        8,
+        "--size",
+        "features=8",
+        "--report",
+        "r.html",
+    )
+    assert first["learning_curve"][-1]["loss"] < first["learning_curve"][0]["loss"]
+    assert (
+        shell.json(
+            "pes",
+            "fit",
+            "physnet",
+            "b.h5",
+            "-o",
+            "c.h5",
+            "--start",
+            "m.h5",
+            "--committee",
+            2,
+            "--epochs",
+            1,
+        )["members"]
+        == 2
+    )
+    assert "is a physnet" in shell.refusal(
+        "pes", "fit", "mace", "a.h5", "-o", "x.h5", "--start", "m.h5"
+    )
+    assert not list(tmp_path.glob("*.checkpoints"))

@@ -65,7 +65,7 @@ def barriers(
             for name in model or ()
         ]
         for kind in train or ():
-            for count in whole_numbers("--sizes", sizes) or [None]:
+            for count in whole_numbers("--sizes", sizes) or [0]:
                 models.append(
                     (
                         kind.lower(),
@@ -96,7 +96,7 @@ def _trained(
     folder: Path,
     kind: str,
     preset: str,
-    count: int | None,
+    count: int,
     small: int,
     minutes: float,
     seed: int,
@@ -113,7 +113,7 @@ def _trained(
 
     data = read(folder / "train.h5")
     data = data[np.array([m.n_atoms <= small for m in data.molecules])[data.molecule_index]]
-    if not 2 <= (count := len(data) if count is None else count) <= len(data):
+    if not 2 <= (count := count or len(data)) <= len(data):
         raise InputError(
             f"{folder} has {len(data)} training frames of at most {small} atoms, so not {count}."
         )

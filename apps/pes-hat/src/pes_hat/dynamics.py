@@ -72,9 +72,9 @@ def steer(
                     Steering(one.atoms, stiffness),
                     progress,
                 )
-            except PesError as error:
-                note(f"{key} failed: {error}")
-                results[key] = {"failure": str(error)}
+            except PesError as failure:
+                note(f"{key} failed: {failure}")
+                results[key] = {"failure": str(failure)}
                 continue
             results[key] = {"atoms": len(one.start), **md.keys(runs[key])}
             if output:

@@ -11,8 +11,7 @@ from pes_react.correction import PolynomialCorrection
 
 def perceptron_like(
     polynomial: PolynomialCorrection, minutes: float, seed: int, folder: Path, progress: Progress
-) -> tuple[Potential, Potential]:
-    """Return the corrected surface, and its float32 twin for trajectories."""
+) -> Potential:
     from pes_nn import Recipe, fit_network
 
     data = polynomial.fitted
@@ -31,8 +30,4 @@ def perceptron_like(
         checkpoints=folder / "checkpoints",
         progress=progress,
     ).model
-    if polynomial.low is None:
-        return network, network.in_float32()
-    return DeltaModel.of(polynomial.low, network, data), DeltaModel.of(
-        polynomial.low, network.in_float32(), data
-    )
+    return network if polynomial.low is None else DeltaModel.of(polynomial.low, network, data)

@@ -134,10 +134,11 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
         )
         collisions, final, corrected = {}, refined.result, refined.potential
         if plan.perceptron_minutes:
-            exact, corrected = perceptron_like(
+            exact = perceptron_like(
                 correction, plan.perceptron_minutes, plan.seed, folder, progress
             )
             exact.save(folder / "perceptron.h5")
+            corrected = exact.in_float32()
             rates = rates_on(bind(exact), final.rates)
             final = replace(
                 final,

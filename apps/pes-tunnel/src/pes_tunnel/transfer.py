@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from pes_nn import NeuralModel
 
 _POOLS, _ABOUT_THE_MINIMUM = 8, 1500
-_LEFT_OUT, _FEWEST_STEPS, _FEWEST_EPOCHS = 0.1, 500, 12
-_BATCH, _RATE = 8, 1e-3
+_LEFT_OUT, _FEWEST_STEPS, _FEWEST_EPOCHS = 0.1, 900, 12
+_BATCH, _RATE = 8, 6e-3
 
 
 @dataclass(frozen=True)

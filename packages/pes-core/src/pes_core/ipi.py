@@ -35,7 +35,7 @@ def serve_ipi(
         surface.molecule.numbers, np.zeros((surface.molecule.n_atoms, 3)), calculator=Served()
     )
     try:
-        client = SocketClient(unixsocket=unix) if unix else SocketClient(host, port)
+        client: Any = SocketClient(unixsocket=unix) if unix else SocketClient(host, port)
     except OSError as error:
         raise InputError(
             f"i-PI does not answer at {unix or f'{host}:{port}'}. Start it first. ({error})"

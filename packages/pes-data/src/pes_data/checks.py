@@ -27,7 +27,7 @@ _SLOPE_CAUSES = {
 def nearest_neighbours(positions: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return each atom's distance to its nearest neighbour and that atom, both (n_frames, n)."""
     n_frames, n_atoms, _ = positions.shape
-    distance, neighbour = np.empty((n_frames, n_atoms)), np.empty((n_frames, n_atoms), np.float32)
+    distance, neighbour = np.empty((n_frames, n_atoms)), np.empty((n_frames, n_atoms))
     step = max(1, 20_000 // n_atoms)
     for start in range(0, n_frames, step):
         frames = slice(start, start + step)

@@ -49,6 +49,9 @@ class DeltaModel(Potential):
         """The correction's, which accounts for whatever the baseline gets wrong."""
         return uncertainty_of(self.correction).covariance(molecule, reference)
 
+    def in_float32(self) -> "DeltaModel":
+        return DeltaModel(self.baseline, self.correction.in_float32(), self.witness)
+
     def describe(self) -> dict[str, Any]:
         return {"baseline": self.baseline.level, **self.correction.describe()}
 

@@ -78,7 +78,7 @@ class Allegro(Network):
         width, channels, degree = (settings[name] for name in ("features", "channels", "harmonics"))
         layers, hidden = range(settings["layers"]), [settings["hidden"]] * settings["depth"]
         self.centre, self.neighbour = Embedding(settings, width), Embedding(settings, width)
-        self.radial, self.two_body = Mix(8, width, 4.0), perceptron([width, *hidden, width])
+        self.radial, self.two_body = Mix(8, width, 1.5), perceptron([width, *hidden, width])
         self.start = Mix(width, channels * (degree + 1))
         self.environments = nn.ModuleList(
             Mix(width, channels * (degree + 1), settings["neighbours"] ** -0.5) for _ in layers

@@ -25,7 +25,7 @@ def _describe(
     )
     slots = np.concatenate([first * n_kinds + kinds[second], second * n_kinds + kinds[first]])
     columns = [np.bincount(slots, np.tile(shell, 2), len(kinds) * n_kinds) for shell in shells.T]
-    return np.transpose(columns).reshape(len(kinds), -1), pairs, r
+    return np.array(columns, dtype=float).T.reshape(len(kinds), -1), pairs, r
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def span(degree: int) -> slice:
 
 
 @cache
-def _rotations(degree: int) -> tuple[FloatArray, ...]:
+def _rotations(degree: int) -> tuple[Any, ...]:
     """Return the matrices by which two generic rotations act on one degree."""
     points = np.random.default_rng(0).normal(size=(40, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)

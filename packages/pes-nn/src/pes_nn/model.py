@@ -190,7 +190,7 @@ class _NeuralSurface(Surface):
         return torch.cat(parts).cpu().numpy() + self._offset
 
     def _energy_and_forces(self, batch: FloatArray) -> tuple[FloatArray, FloatArray]:
-        energies, gradients = [], []
+        energies, gradients = [], list[Tensor]()
         with torch.enable_grad():
             for positions, output in self._passes(batch, self._model.dtype, True):
                 energies.append(output.energies.detach())
@@ -204,7 +204,7 @@ class _NeuralSurface(Surface):
         for frames in np.array_split(batch, 1 + len(batch) // 64):
             directions, rows, done = (
                 torch.tensor(np.tile(units, (len(frames), 1, 1)).reshape(-1, 3)),
-                [],
+                list[Tensor](),
                 0,
             )
             with torch.enable_grad():

@@ -105,7 +105,7 @@ class Objective(torch.nn.Module):
         The force loss needs ∂(v · F)/∂θ, with v its slope by the forces. That is a difference of
         ∂E/∂θ between two geometries a small step apart along v, so no second derivative is taken.
         """
-        run = wrapped or self
+        run: Any = wrapped or self
         positions = batch.positions.clone().requires_grad_()
         with_forces = bool(self._recipe.force_weight) and not bool(batch.forces.isnan().all())
         with run.no_sync() if wrapped and with_forces else nullcontext():

@@ -91,7 +91,7 @@ class Trainer:
             self._validate(0.0)
         batches, averages = (
             self._stream.batches(size, self._seed, state.step),
-            list(self._averaged.parameters()),
+            list[Tensor](self._averaged.parameters()),
         )
         while not state.ending:
             self._schedule(recipe.share_done(state.step / epoch, state.seconds))

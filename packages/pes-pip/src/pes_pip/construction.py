@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pes_core import PermutationGroup, Progress
 from pes_core.progress import silent
@@ -131,7 +132,7 @@ class _Builder:
         return total % _PRIME
 
 
-def orbits_of(classes: IntArray, moves: IntArray, block: Multiset) -> Iterator[IntArray]:
+def orbits_of(classes: IntArray, moves: NDArray[np.int16], block: Multiset) -> Iterator[IntArray]:
     """Yield the orbits of a multidegree's monomials, the smallest and so cheapest first."""
     monomials = np.zeros((1, 0), dtype=np.int16)
     for pair_class, degree in Counter(block).items():

@@ -138,7 +138,7 @@ def fit_dipoles(data: Dataset, group: PermutationGroup, seed: int = 0) -> Dipole
             rows = np.column_stack(
                 [blank.design(part.positions).reshape(labels.size, -1)[:, rising], labels.ravel()]
             )
-            triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+            triangle = np.asarray(np.linalg.qr(np.vstack([triangle, rows]), mode="r"))
         return triangle
 
     def solved(triangle: FloatArray, top: int) -> DipoleFit:

@@ -57,10 +57,11 @@ def info(
         from pes_data.dataset_record import KIND
 
         with open_record(file) as record:
-            if record.kind != KIND:
-                about = {"kind": record.kind, "format_version": record.version}
-                _show_plainly(about | from_record(record).describe(), as_json)
-                return
+            model = None if record.kind == KIND else from_record(record)
+        if model:
+            about = {"kind": record.kind, "format_version": record.version}
+            _show_plainly(about | model.describe(), as_json)
+            return
     _show_plainly(_describe(source.read([file])), as_json)
 
 
