@@ -30,7 +30,11 @@ def test_dataset(data):
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("model-*.h5")), ids=lambda path: path.name)
 def test_models_predict_the_same(path, data):
+    if "network" in path.name:
+        pytest.importorskip("pes_nn")
     surface = load(path).surface(data.molecule)
+    if surface.has_dipole:
+        np.testing.assert_allclose(surface.dipole(data.positions), EXPECTED["dipoles"], atol=1e-8)
     np.testing.assert_allclose(surface.energy(data.positions), EXPECTED[path.name], atol=1e-8)
     assert surface.outside([data.positions[0], 3 * data.positions[0]]).tolist() == [False, True]
 

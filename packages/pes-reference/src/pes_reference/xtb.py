@@ -84,4 +84,4 @@ class _XtbSurface(SinglePoints):
                 result["gradient"] * (-HARTREE / BOHR),
                 result["dipole"] * BOHR,
             )
-        raise EvaluationError(f"xTB failed: {failure}.")
+        raise EvaluationError(f"xTB failed: {str(failure).rstrip('.')}.")

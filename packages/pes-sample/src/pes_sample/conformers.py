@@ -50,7 +50,7 @@ def find_conformers(
             positions, energy = _relaxed(surface, candidates[number], hessian)
             defect = structure.defect(positions)
         except EvaluationError as error:
-            defect = str(error)
+            defect = str(error).rstrip(".")
         if defect is None:
             found.append(Conformer(structure, positions, energy, hessian))
         if len(found) == count:
@@ -72,8 +72,14 @@ def _relaxed(
             break
         step = inverse @ forces.ravel()
         step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
-        positions, before = positions + step.reshape(-1, 3), forces
-        energy, forces = surface.energy_and_forces(positions)
+        for share in (1.0, 0.3, 0.1):
+            trial = surface.energy_and_forces(positions + share * step.reshape(-1, 3))
+            if trial[0] < energy:
+                break
+        else:
+            break
+        step *= share
+        positions, before, (energy, forces) = positions + step.reshape(-1, 3), forces, trial
         change = (before - forces).ravel()
         if change @ step > 0:
             turn = np.eye(len(step)) - np.outer(step, change) / (change @ step)

@@ -42,6 +42,10 @@ def read_output(text: str) -> Job:
 
     def gradient(match: Match) -> None:
         rows = re.findall(rf"^ *[a-z]+ *# *\d+(?: +\d+)? +{XYZ}", match[1], re.I | re.M)
+        if not placed:
+            _require_input_order(job, match[1])
+            job.gradient(rows)
+            return
         gaps = np.linalg.norm(
             job.steps[-1].positions[:, None] - np.reshape(placed, (-1, 3)), axis=2
         )
@@ -56,6 +60,7 @@ def read_output(text: str) -> Job:
     )
     if job.find("EXCITE +I\\w+ +(?!NONE)\\w"):
         own = {}  # Those lines are then of the ground state.
+        method = f"EOM-{method}"
     return job.scan(
         {
             r"Z-matrix +Atomic +Coordinates \(in bohr\)": geometry,
@@ -65,3 +70,19 @@ def read_output(text: str) -> Job:
             r"^ *Molecular gradient *\n([\s\S]*?)Molecular gradient norm": gradient,
         }
     )
+
+
+def _require_input_order(job: Job, table: str) -> None:
+    """Without PRINT=1, the order is known only if equivalent atoms are consecutive pairs."""
+    labels, step = (
+        re.findall(r"^ *([a-z]+) *# *\d+ +(\d*) +[-\d]+\.", table, re.I | re.M),
+        job.steps[-1],
+    )
+    sizes = np.abs(step.positions)
+    if tuple(name.capitalize() for name, _ in labels) != step.molecule.symbols or any(
+        copy not in ("", "1") and (copy != "2" or np.abs(sizes[i] - sizes[i - 1]).max() > 1e-5)
+        for i, (_, copy) in enumerate(labels)
+    ):
+        raise InputError(
+            "its gradient is ordered by symmetry. Run CFOUR with SYMMETRY=OFF or PRINT=1."
+        )

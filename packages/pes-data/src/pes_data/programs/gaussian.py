@@ -14,7 +14,7 @@ def read_output(text: str) -> Job:
     )
     if found := job.find(
         r"Counterpoise corrected|ONIOM: extrapolated|"
-        r"^ *(CBS-\w+|G[234]\w*|W1\w*) ?\(0 K\)|MCSCF converged"
+        r"^ *(CBS-\w+|G[234]\w*|W1\w*) ?\(0 K\)|MCSCF converged|CIS\(D\) Total"
     ):
         raise InputError(f"has {found[0].strip()!r}, and so no single energy for each geometry.")
     has_input = job.find("(Input|Z-Matrix) orientation:")
@@ -43,6 +43,7 @@ def read_output(text: str) -> Job:
             f"{'(Input|Z-Matrix)' if has_input else 'Standard'} orientation:": geometry,
             rf"SCF Done: +E\((?:RO|R|U)?(\S+)\) *= *{REAL}": named,
             rf"\bEU(MP[23]) *= *{REAL}": named,
+            rf" (MP5) = *{REAL}": named,
             rf"\bU(MP4\(SDT?Q\))= *{REAL}": named,
             rf"^ *E2\(.+E\((\S+)\) *= *{REAL}": named,
             rf"amplitudes converged\. E\((?:Corr|CI)\)= *{REAL}": lambda m: job.energy(

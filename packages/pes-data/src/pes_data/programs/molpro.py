@@ -30,14 +30,19 @@ def read_output(text: str) -> Job:
 
     def summary(match: Match) -> None:
         job.basis = match[2]
+        if not float(match[3]):  # The last program, such as POP, had no energy.
+            return
         same = job.find(rf"^ *!(\S+) .*energy:? +{re.escape(match[3])}")
         job.energy(named(same[1], same) if same else match[1], match[3])
-        if job.steps[-1].method == "KS":
-            job.steps[-1].method = match[1]
+        for step in job.steps:
+            step.method = match[1] if step.method == "KS" else step.method
 
     job.scan(
         {
             r"^ *ATOMIC COORDINATES *$": geometry,
+            r"Current geometry \(xyz format, in Angstro": lambda m: job.geometry(
+                job.rows(m, rf"([a-z]+)\S*  {XYZ}"), 1.0
+            ),
             rf"^ *!(\S+) +(?:STATE +1\.\d+ +|total +)?energy:? +{REAL}": lambda m: job.energy(
                 named(m[1], m), m[2]
             ),
@@ -47,6 +52,9 @@ def read_output(text: str) -> Job:
             ),
         }
     )
-    if job.find("END OF GEOMETRY OPTIMIZATION"):
-        job.steps = job.steps[-1:]  # The steps between are only in its log.
+    # An optimisation's steps are only in its log, and its last energy only in a table.
+    if end := job.find(rf"^ *\d+ +{REAL} +{REAL}.*\n *END OF GEOMETRY OPTIMIZATION"):
+        method, job.steps = job.steps[0].method, job.steps[1:][-1:]
+        if job.steps and job.steps[0].energy is None:
+            job.energy(method, end[2])
     return job

@@ -22,6 +22,8 @@ def read_output(text: str) -> Job:
         raise InputError("holds several ORCA jobs, whose levels may differ. Run one in each file.")
     words = " ".join(re.findall(r"^\| *\d+> *!([^#\n]*)", job.text, re.M)).lower().split()
     method = " ".join(sorted({word for word in words if not re.fullmatch(_NOT_OF_THE_LEVEL, word)}))
+    if root := job.find(r"DE\(CIS\) *=.*\((Root) +(\d+)"):
+        method += f", excited state {root[2]}"
     if state := job.find(r"Total Charge +Charge +\.+ +(-?\d+)\s+Multiplicity +Mult +\.+ +(\d+)"):
         job.charge, job.multiplicity = map(int, state.groups())
     return job.scan(
