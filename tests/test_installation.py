@@ -28,7 +28,7 @@ def run(*command, cwd):
         if k not in ("PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE")
     }
     done = subprocess.run(
-        list(map(str, command)), cwd=cwd, env=keep, capture_output=True, text=True
+        list(map(str, command)), cwd=cwd, env=keep, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -74,10 +74,6 @@ def test_alone_from_its_wheel_and_from_git(name, clone, tmp_path):
     (example,) = re.findall(
         r"```python\n(.*?)```", (ROOT / "packages" / name / "README.md").read_text(), re.S
     )
-    wheels = [
-        f"{wheel}[xtb]" if "xtb" in example and "reference" in wheel.name else wheel
-        for wheel in wheels
-    ]
     (tmp_path / "without").write_text("torch; sys_platform == 'never'")
     install = ("uv", "pip", "install", "--override", "without")
     run("uv", "venv", "--python", sys.executable, cwd=tmp_path)

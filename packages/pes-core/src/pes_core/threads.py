@@ -30,6 +30,13 @@ def thread_count() -> int:
     return _requested or available_cores()
 
 
+def openmp_threads() -> int:
+    """OpenMP threads crawl when cores are shared, so OMP_NUM_THREADS counts if nothing was
+    asked."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return _requested or (int(given) if given.isdecimal() and int(given) else available_cores())
+
+
 def set_threads(count: int | None) -> None:
     """Use `count` threads in kernels and linear algebra; None means every available core."""
     global _requested

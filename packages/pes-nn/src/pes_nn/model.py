@@ -13,7 +13,7 @@ from torch import Tensor
 from pes_core import Potential, Surface
 from pes_core.binding import assign_atoms
 from pes_core.fitted import Training, record_digest
-from pes_core.threads import requested_device, thread_count
+from pes_core.threads import openmp_threads, requested_device
 from pes_data import BoolArray, FloatArray, InputError, IntArray, Molecule
 from pes_data.container import Record
 from pes_nn.architectures import ARCHITECTURES, build
@@ -28,7 +28,7 @@ _WORTH_A_GPU = 200  # atoms in a batch
 
 def chosen_device(name: str | None = None) -> torch.device:
     """`auto` is a GPU if there is one."""
-    torch.set_num_threads(thread_count())
+    torch.set_num_threads(openmp_threads())
     name = name or requested_device()
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
