@@ -1,7 +1,9 @@
 """Ammonia, from GFN2-xTB to GFN1-xTB, whose own splitting is the truth."""
 
 import re
+import shutil
 import signal
+import subprocess
 import time
 from dataclasses import replace
 
@@ -86,3 +88,42 @@ def test_a_pool_whose_barrier_vanishes(shell, tunnel, tmp_path):
 def test_no_equivalent_well(shell, examples, tmp_path):
     message = shell.refusal("pes-tunnel", examples / "water.xyz", "--high", HIGH, "-o", "study")
     assert "no equivalent well" in message and not (tmp_path / "study").exists()
+
+
+@pytest.mark.slow
+def test_transfer_learning_agrees_with_the_kernel(shell, examples):
+    pytest.importorskip("pes_nn")
+    options = (
+        "--correction",
+        "transfer",
+        "--max-minutes",
+        0.4,
+        "--copies",
+        2,
+        "--budget",
+        16,
+        "--threads",
+        1,
+    )
+    result = shell.json("pes-tunnel", examples / "ammonia.xyz", "--high", "xtb:gfn1", *options)
+    assert result["splitting_cm1"] == pytest.approx(result["kernel"]["splitting_cm1"], rel=0.3)
+    assert (
+        result["copies"] == 2
+        and result["splitting_error_cm1"] >= result["spreads"]["splitting_cm1"] > 0
+    )
+
+
+@pytest.mark.skipif(not shutil.which("xtb"), reason="no xtb program")
+def test_manual_labels_through_a_template(shell, examples, tmp_path):
+    command = ("pes-tunnel", "N", "--high", "manual", "--budget", 8, "-o", "s", "--threads", 1)
+    assert shell.json(*command, "--template", examples / "xtb.toml")["frames"] == 8
+    for folder in (tmp_path / "s/wanted-00").iterdir():
+        subprocess.run(
+            ["xtb", "input.xyz", "--grad", "--acc", "0.01"],
+            cwd=folder,
+            check=True,
+            capture_output=True,
+        )
+    assert shell.json(*command, "--results", "s/wanted-00")["splitting_cm1"] == pytest.approx(
+        0.716, rel=0.03
+    )

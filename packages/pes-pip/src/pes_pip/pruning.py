@@ -14,7 +14,8 @@ from pes_pip.construction import Multiset, assembled, orbits_of
 from pes_pip.molien import Molien
 
 MAX_TERMS, MAX_MONOMIALS = 40_000, 2_000_000
-_DECAY, _PER_DEGREE = 2.0, 1.5  # Å: a factor counts as exp(−(r + 1.5) / 2)
+# Å. Distant pairs of low degree matter more than high powers of bonds, so degree weighs heavily.
+_DECAY, _PER_DEGREE = 2.0, 8.0
 
 
 def pruned_basis(
@@ -23,9 +24,11 @@ def pruned_basis(
     positions: FloatArray,
     terms: int | None,
     fragments: Sequence[Sequence[int]] = (),
+    bodies: int | None = None,
 ) -> Basis:
     """Keep at most `terms`, preferring low degree and short distances. With `fragments`, keep
-    those whose atoms all lie in one. A term's divisors are always kept too."""
+    those whose atoms all lie in one. None joins more than `bodies` atoms. A term's divisors are
+    always kept too."""
     Molien(group, order)  # checks the limits
     if terms is not None and not 2 <= terms <= MAX_TERMS:
         raise InputError(f"A pruned basis has 2 to {MAX_TERMS:,} terms.")
@@ -44,6 +47,7 @@ def pruned_basis(
         ]
     )
     waiting: list[tuple[float, Multiset]] = sorted((cost, (c,)) for c, cost in enumerate(costs))
+    ends = np.array(atom_pairs(group.n_atoms))
     kept, monomials = list[IntArray](), 0
     while waiting:
         cost, block = heapq.heappop(waiting)
@@ -52,6 +56,7 @@ def pruned_basis(
             for orbit in orbits_of(classes, moves, block)
             if inside[:, orbit].all(axis=2).any()
         ]
+        orbits = [o for o in orbits if len(set(ends[:, o[0]].ravel())) <= (bodies or group.n_atoms)]
         if terms and 1 + len(kept) + len(orbits) > terms:
             break
         kept += orbits

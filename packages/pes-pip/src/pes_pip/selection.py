@@ -92,6 +92,7 @@ def fit_pip(
     separable: bool | None = None,
     purify: Sequence[int] = (),
     terms: int | None = None,
+    bodies: int | None = None,
     fragments: Sequence[Sequence[int]] = (),
     weights: str | float = "auto",
     force_weight: float = BOHR,
@@ -111,8 +112,9 @@ def fit_pip(
     the default if the data hold fragments over 6 Å apart. `purify` lists the atoms of one fragment,
     for an interaction energy that is constant once it has left.
 
-    `terms` prunes the basis to that size, and `fragments` to the terms within those lists of
-    atoms. The order then defaults to 6 and 3, and automatic weights to E0 = 0.1 hartree.
+    `terms` prunes the basis to that size, `bodies` to the terms that join so many atoms (4 with
+    `terms`), and `fragments` to those within such lists of atoms. The order then defaults to 6, 4
+    and 3, and automatic weights to E0 = 0.1 hartree.
 
     The held-out frames are never fitted. With `holdout=0`, open choices are made on a tenth of
     the frames, and then all are fitted.
@@ -139,9 +141,13 @@ def fit_pip(
     if range is None:
         range = SEPARABLE_RANGE if partings else DEFAULT_RANGE
     fitter = _Fitter(train, group, variable, range, force_weight, partings, bool(purify), progress)
-    if terms is not None or fragments:
-        order, choices = order or (6 if terms else 3), choices[1:2] or choices
-        fitter.use(pruned_basis(group, order, train.positions, terms, fragments))
+    if terms is not None or bodies or fragments:
+        order, choices = order or (6 if terms else 4 if bodies else 3), choices[1:2] or choices
+        fitter.use(
+            pruned_basis(
+                group, order, train.positions, terms, fragments, bodies or (4 if terms else None)
+            )
+        )
     else:
         fitter.require_feasible(order if order is not None else _LOWEST_AUTOMATIC_ORDER)
 

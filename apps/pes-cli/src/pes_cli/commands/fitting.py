@@ -40,6 +40,9 @@ def pip(
     ] = "morse",
     symmetry: Annotated[str, Option(help=f"auto (found from the data), {_GROUPS}")] = "full",
     terms: Annotated[int | None, Option(help="Prune the basis to this many terms.")] = None,
+    bodies: Annotated[
+        int | None, Option(min=2, help="Atoms in a term, at most.  [default: all; 4 with --terms]")
+    ] = None,
     fragment: Annotated[
         list[str] | None,
         Option(metavar="ATOMS", help="Keep the terms within such lists as 0,1,2,5. Repeatable."),
@@ -80,6 +83,7 @@ def pip(
             variable=variable.lower(),
             symmetry=_found_symmetry(data) if symmetry.lower() == "auto" else symmetry,
             terms=terms,
+            bodies=bodies,
             fragments=[whole_numbers("--fragment", text) for text in fragment or ()],
             separable=separable,
             purify=whole_numbers("--purify", purify),
