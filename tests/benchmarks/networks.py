@@ -23,7 +23,7 @@ SETS = {
 
 def fitted(kind, data, minutes):
     if kind == "gdml":
-        return fit_gdml(data, holdout=0, max_rows=3000).model
+        return fit_gdml(data, kernel="sgdml", length_scale=10, holdout=0, max_rows=4000).model
     inputs = (
         invariants_of(data, find_symmetries(data, PermutationGroup.of_like(data.molecule.numbers)))
         if kind == "pipnn"
