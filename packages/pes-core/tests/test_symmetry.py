@@ -47,6 +47,6 @@ def test_coordinates_agree_with_ase():
     }
     for text, value in expected.items():
         assert Coordinate.parse(text, 4)(atoms.positions) == pytest.approx(value)
-    for text in ("0", "0,4", "1,1", "0,1-0,1,2", "x"):
+    for text in ("0", "0,4", "1,1", "0,1-0,1,2", "w", "x4"):
         with pytest.raises(InputError):
             Coordinate.parse(text, 4)

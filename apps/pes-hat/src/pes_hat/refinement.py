@@ -123,6 +123,10 @@ def refine(
 
     def observe(potential: Potential, number: int) -> Any:
         frames, spreads = visited(potential, number + 1)
+        if not spreads.any():
+            # No copy bettered the starting model, so their agreement says nothing.
+            note("The copies are identical. Raise --max-minutes.")
+            spreads = np.full(len(frames), threshold + 1.0)
         doubtful = np.argsort(-spreads)[: min(points, int(np.sum(spreads > threshold)))]
         history.append(
             {
