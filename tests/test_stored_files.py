@@ -76,3 +76,19 @@ def test_zpe_study(shell, tmp_path):
     assert all(
         (tmp_path / "study/rounds" / name).read_bytes() == old for name, old in rounds.items()
     )
+
+
+def test_training_checkpoint(data, tmp_path):
+    nn, tasks = pytest.importorskip("pes_nn"), set()
+    folder = shutil.copytree(STORED / "training-checkpoints-v1", tmp_path / "copy")
+    fit = nn.fit_network(
+        data,
+        "schnet",
+        sizes={"features": 2, "layers": 1},
+        recipe=nn.Recipe(epochs=3),
+        holdout=0,
+        checkpoints=folder,
+        progress=lambda task, *_: tasks.add(task),
+    )
+    assert tasks == {"Testing"}
+    assert [point["loss"] for point in fit.curve] == EXPECTED["training-checkpoints-v1"]
