@@ -1,7 +1,7 @@
 """Wires sampling, labelling, correction, rates and trajectories together."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -140,11 +140,9 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
             exact.save(folder / "perceptron.h5")
             corrected = exact.in_float32()
             rates = rates_on(bind(exact), final.rates)
-            final = replace(
-                final,
-                rates=rates,
-                error=np.hypot(final.error, np.log(rates.rate / final.rates.rate)),
-            )
+            distance = np.abs(np.log(rates.rate / final.rates.rate))
+            is_settled = final.is_settled and bool(distance.max() <= plan.target)
+            final = Estimate(rates, np.hypot(final.error, distance), is_settled)
         surfaces = {
             "low level": (low, low_rates),
             "corrected": (corrected, final.rates),

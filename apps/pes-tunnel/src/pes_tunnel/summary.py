@@ -44,10 +44,16 @@ def keys(study: Study, target: float) -> dict[str, Any]:
         "low_level_rough_splitting_cm1": study.low.splitting / WAVENUMBER,
         "rounds": rounds,
     }
-    return result if study.copies is None else result | _transferred(study, study.copies, result)
+    return (
+        result
+        if study.copies is None
+        else result | _transferred(study, study.copies, result, target)
+    )
 
 
-def _transferred(study: Study, copies: Copies, kernel: dict[str, Any]) -> dict[str, Any]:
+def _transferred(
+    study: Study, copies: Copies, kernel: dict[str, Any], target: float
+) -> dict[str, Any]:
     """Coarse paths are scaled by what convergence did to the kernel's."""
     coarse, each = (
         instanton.keys(study.last.rough),
@@ -66,7 +72,11 @@ def _transferred(study: Study, copies: Copies, kernel: dict[str, Any]) -> dict[s
         spreads["splitting_cm1"],
         math.hypot(means["splitting_cm1"] - kernel["splitting_cm1"], kernel["splitting_error_cm1"]),
     )
+    is_met = error <= target * means["splitting_cm1"]
     return means | {
+        "fit_error_cm1": error,
+        "target_met": is_met,
+        "status": "target met" if is_met else "short of target",
         "spreads": spreads,
         "splitting_error_cm1": error,
         "barrier_error_kcal_mol": spreads["barrier_kcal_mol"],
