@@ -89,7 +89,7 @@ def steer(
     # Replicas of one system are alike, so the systems are the independent trials.
     error = (
         (sum((share - rate) ** 2 for share in shares) / (len(shares) * (len(shares) - 1))) ** 0.5
-        if len(shares) > 1
+        if len(set(shares)) > 1
         else None
     )
     rows: list[Any] = [("system", "atoms", "transfers", "intact", "temperature / K", "outside")]
