@@ -5,6 +5,8 @@ import shutil
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pes_data import InputError, read, write
 from pes_data.units import BOHR, HARTREE
@@ -146,3 +148,20 @@ def test_bulk_reading_equals_careful_reading(shared_data, monkeypatch):
             careful = read(shared_data / name)
         assert quick.digest() == careful.digest() and quick.table().equals(careful.table())
         np.testing.assert_array_equal(quick.dipoles, careful.dipoles)
+
+
+@pytest.mark.parametrize("name", NAMES.split()[8:])
+@settings(max_examples=25, derandomize=True, database=None, deadline=None)
+@given(place=st.floats(0, 1), lost=st.integers(0, 3000), junk=st.text("0.-DEx *\n", max_size=8))
+def test_damaged_outputs_give_a_clear_error_or_finite_frames(
+    name, inputs, tmp_path_factory, place, lost, junk
+):
+    text, path = (inputs / name).read_text(), tmp_path_factory.getbasetemp() / "damaged"
+    start = int(place * len(text))
+    path.write_text(text[:start] + junk + text[start + lost :])
+    try:
+        data = read(path)
+    except InputError as error:
+        assert str(path) in str(error)
+    else:
+        assert np.isfinite(data.atom_positions).all() and np.isfinite(data.energies).all()
