@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Folder = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 MaxAtoms = Annotated[int, Option(min=4, max=1000, help="Of a system.")]
 Neutral = Annotated[bool, Option("--neutral", help="Not Lys⁺, Arg⁺, Asp⁻ and Glu⁻.")]
-SOLVATED_XTB = "xtb,epsilon=10,accuracy=0.1"
+SOLVATED_XTB = "xtb,solvent=octanol,accuracy=0.1"  # ε = 9.9; with epsilon=10, anions collapse
 _SYSTEMS_FOR_EACH_MOLECULE, _MONOMERS = 25, 40
 
 

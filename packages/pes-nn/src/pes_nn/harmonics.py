@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.spatial.transform import Rotation
 
 from pes_data import FloatArray
@@ -36,6 +37,24 @@ def harmonics(x: Any, y: Any, z: Any, degree: int) -> list[Any]:
             outer * (x * flat - 2 * y * xy),
         ]
     return parts[: (degree + 1) ** 2]
+
+
+def harmonics_of(directions: torch.Tensor, degree: int) -> torch.Tensor:
+    """Return (n, components) for unit vectors (n, 3), in a few operations."""
+    monomials = first = torch.nn.functional.pad(directions, (1, 0), value=1.0)
+    for _ in range(degree - 1):
+        monomials = (monomials[:, :, None] * first[:, None]).flatten(1)
+    return monomials @ directions.new_tensor(_by_monomials(degree))
+
+
+@cache
+def _by_monomials(degree: int) -> FloatArray:
+    points = np.random.default_rng(0).normal(size=(200, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    first = np.column_stack([np.ones(len(points)), points])
+    monomials = first[:, list(itertools.product(range(4), repeat=degree))].prod(axis=2)
+    x, y, z = points.T
+    return np.linalg.lstsq(monomials, np.transpose(harmonics(x, y, z, degree)), rcond=1e-10)[0]
 
 
 def span(degree: int) -> slice:

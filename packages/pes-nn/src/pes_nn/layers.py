@@ -75,10 +75,10 @@ class Mix(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
-        self.weight, self._factor = nn.Parameter(torch.randn(inputs, outputs)), gain / inputs**0.5
+        self.weight, self.factor = nn.Parameter(torch.randn(inputs, outputs)), gain / inputs**0.5
 
     def forward(self, values: Tensor) -> Tensor:
-        return values @ (self._factor * self.weight)
+        return values @ (self.factor * self.weight)
 
 
 def perceptron(widths: Sequence[int], last_active: bool = False) -> nn.Sequential:

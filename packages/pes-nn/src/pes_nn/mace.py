@@ -1,6 +1,7 @@
 """MACE (Batatia and others): equivariant messages of higher body order.
 
-Features are lists over l of tensors (atoms, 2l + 1, channels).
+Features are lists over l of tensors (atoms, 2l + 1, channels). These layers serve GPUs, float64
+and Hessians; `pes_nn.compiled` has the same function for float32 on a CPU.
 """
 
 import itertools
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pes_nn.compiled import LANES
 from pes_nn.graph import Graph, gather
 from pes_nn.harmonics import clebsch_gordan, harmonics, span, symmetric_couplings
 from pes_nn.layers import SILU_GAIN, Embedding, Mix, Network, bessel, perceptron
@@ -35,22 +37,22 @@ class _Density(nn.Module):
     def __init__(self, settings: dict[str, Any], inputs: int) -> None:
         super().__init__()
         width, degree = settings["features"], settings["harmonics"]
-        self._paths = [
+        self.paths = tuple(
             (a, b, c)
             for a, b, c in itertools.product(
                 range(inputs + 1), range(degree + 1), range(degree + 1)
             )
             if abs(a - b) <= c <= a + b and (a + b + c) % 2 == 0
-        ]
+        )
         hidden = settings["radial"]
         self.radial = perceptron([8, hidden, hidden, hidden], last_active=True)
-        self.weights = nn.ModuleList(Mix(hidden, width, SILU_GAIN) for _ in self._paths)
+        self.weights = nn.ModuleList(Mix(hidden, width, SILU_GAIN) for _ in self.paths)
         self.before = nn.ModuleList(Mix(width, width) for _ in range(inputs + 1))
-        counts = np.bincount([c for *_, c in self._paths])
+        counts = np.bincount([c for *_, c in self.paths])
         self.after = nn.ModuleList(
             Mix(width * n, width, 1 / settings["neighbours"]) for n in counts
         )
-        for number, (a, b, c) in enumerate(self._paths):
+        for number, (a, b, c) in enumerate(self.paths):
             whole = np.zeros(((degree + 1) ** 2, 2 * a + 1, 2 * c + 1))
             whole[span(b)] = clebsch_gordan(a, b, c).transpose(1, 0, 2)
             self.register_buffer(
@@ -64,7 +66,7 @@ class _Density(nn.Module):
         hidden = gather(self.radial(radial), pair)
         sources = [gather(mix(part), neighbours) for mix, part in zip(self.before, features)]
         sums: list[list[Tensor]] = [[] for _ in self.after]
-        for number, ((a, _, c), weights) in enumerate(zip(self._paths, self.weights)):
+        for number, ((a, _, c), weights) in enumerate(zip(self.paths, self.weights)):
             # Coupled with the harmonics first, the coefficients never meet the channels.
             coupled = (angular @ self.get_buffer(f"coupling_{number}")).view(
                 len(hidden), -1, 2 * c + 1
@@ -165,6 +167,11 @@ class Mace(Network):
         )
 
     def atomic(self, graph: Graph, positions: Tensor) -> Tensor:
+        is_whole = self.settings["features"] % LANES == 0
+        if is_whole and positions.is_cpu and positions.dtype is torch.float32:
+            from pes_nn.compiled.mace import atomic_energies
+
+            return atomic_energies(self, graph, positions)
         radial = bessel(graph.distances(positions), self.cutoff, 5)
         x, y, z = graph.directions(positions).unbind(2)
         angular = torch.stack(harmonics(x, y, z, self.settings["harmonics"]), dim=2)

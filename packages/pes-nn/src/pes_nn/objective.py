@@ -100,30 +100,35 @@ class Objective(torch.nn.Module):
             return float(loss), output.energies - batch.energies, forces - batch.forces
 
     def accumulate(self, batch: Batch, wrapped: Any = None) -> float:
-        """Add the loss's gradient to the weights', and return the loss.
+        """Leave the loss's gradient on the weights, which must have none, and return the loss.
 
         The force loss needs ∂(v · F)/∂θ, with v its slope by the forces. That is a difference of
         ∂E/∂θ between two geometries a small step apart along v, so no second derivative is taken.
         """
         run: Any = wrapped or self
+        if not self._recipe.force_weight or batch.forces.isnan().all():
+            loss = self.without_forces(batch, run(batch, batch.positions))
+            loss.backward()
+            return loss.item()
         positions = batch.positions.clone().requires_grad_()
-        with_forces = bool(self._recipe.force_weight) and not bool(batch.forces.isnan().all())
-        with run.no_sync() if wrapped and with_forces else nullcontext():
+        with run.no_sync() if wrapped else nullcontext():
             output = run(batch, positions)
-            loss = self.without_forces(batch, output)
-            weights = list(self.network.parameters())
-            if not with_forces:
-                loss.backward()
-                return loss.item()
-            forces = -torch.autograd.grad(output.energies.sum(), positions, retain_graph=True)[
-                0
-            ].requires_grad_()
-            force_loss = self.of_forces(batch, forces)
-            (slope,) = torch.autograd.grad(force_loss, forces)
-            step = _PROBE / (float(slope.norm(dim=1).max()) + 1e-30)
-            (loss + output.energies.sum() / step).backward(inputs=weights)
-        (run(batch, batch.positions + step * slope).energies.sum() / -step).backward()
+            output.energies.sum().backward()  # gives the forces and the first ∂E/∂θ at once
+        assert positions.grad is not None
+        forces = (-positions.grad).requires_grad_()
+        force_loss = self.of_forces(batch, forces)
+        (slope,) = torch.autograd.grad(force_loss, forces)
+        step = _PROBE / (float(slope.norm(dim=1).max()) + 1e-30)
+        torch._foreach_div_([w.grad for w in self.parameters() if w.grad is not None], step)
+        moved = run(batch, batch.positions + step * slope)
+        # The other terms keep their values at the labelled geometry, and borrow the slopes here.
+        loss = self.without_forces(batch, Output(*map(_with_value_of, moved, output)))
+        (loss - moved.energies.sum() / step).backward()
         return loss.item() + force_loss.item()
+
+
+def _with_value_of(moved: Any, unmoved: Any) -> Any:
+    return None if moved is None else moved + (unmoved - moved).detach()
 
 
 def _squares(found: Tensor, labels: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 from importlib.util import find_spec
+from typing import Any
 
 from pes_core import EvaluationError, Potential, Surface
 from pes_core.loading import not_installed
@@ -12,34 +13,60 @@ from pes_reference.single_points import Labels, SinglePoints, require_dielectric
 
 _HEAVIEST = 86
 _DAMPINGS = (0.4, 0.1)  # tblite's default, then a gentler one; neither changes the surface
+_SOLVENTS = (
+    "acetone acetonitrile aniline benzaldehyde benzene ch2cl2 chcl3 cs2 dioxane dmf dmso ethanol "
+    "ether ethylacetate furane hexadecane hexane methanol nitromethane octanol phenol thf toluene "
+    "water woctanol"
+).split()
+_IONIC = 0.6  # e; an atom with so much charge may be part of a collapse
+_OVERSOLVATED, _FOR_A_CATION = 1.0, 1.6  # eV, and eV/e²: the models give bare cations other radii
 
 
 class Xtb(Potential):
-    """`xtb` or `xtb:gfn1`, with `epsilon` for generalised-Born solvent and tblite's `accuracy`."""
+    """`xtb` or `xtb:gfn1`, with tblite's `accuracy`.
+
+    `solvent` names one of ALPB's fitted solvents. `epsilon` is any dielectric, by generalised Born
+    with unfitted radii, or by ddCOSMO with `cosmo`.
+    """
 
     is_built_in = True
 
     def __init__(
-        self, method: str = "gfn2", *, epsilon: float | None = None, accuracy: float = 1e-3
+        self,
+        method: str = "gfn2",
+        *,
+        solvent: str | None = None,
+        epsilon: float | None = None,
+        cosmo: bool = False,
+        accuracy: float = 1e-3,
     ) -> None:
         if method.lower() not in ("gfn1", "gfn2"):
             raise InputError(f"Unknown xTB method {method!r}. Use xtb:gfn2 or xtb:gfn1.")
         require_positive(accuracy=accuracy)
         require_dielectric(epsilon)
+        if solvent is not None and solvent.lower() not in _SOLVENTS:
+            raise InputError(f"Unknown solvent {solvent!r}. Use one of: {', '.join(_SOLVENTS)}.")
+        if (solvent and epsilon) or (cosmo and not epsilon):
+            raise InputError("xTB takes a solvent or an epsilon, and cosmo only with an epsilon.")
         if find_spec("tblite") is None:
             raise InputError(not_installed("xtb", "pes-reference[xtb]"))
-        self.method, self.epsilon, self.accuracy = f"{method.upper()}-xTB", epsilon, accuracy
+        self.method, self.accuracy = f"{method.upper()}-xTB", accuracy
+        self.solvent, self.epsilon, self.cosmo = solvent and solvent.lower(), epsilon, cosmo
+
+    @property
+    def _options(self) -> list[tuple[str, object]]:
+        values = self.accuracy, self.solvent, self.epsilon, self.cosmo
+        return [pair for pair in zip(("accuracy", "solvent", "epsilon", "cosmo"), values) if pair[1]]
 
     @property
     def name(self) -> str:
-        solvent = "" if self.epsilon is None else f",epsilon={self.epsilon!r}"
-        return f"xtb:{self.method[:4].lower()},accuracy={self.accuracy!r}{solvent}"
+        return f"xtb:{self.method[:4].lower()}" + "".join(f",{k}={v}" for k, v in self._options)
 
     @property
     def level(self) -> str:
-        solvent = "" if self.epsilon is None else f", epsilon {self.epsilon!r}"
         release = ".".join(version("tblite").split(".")[:2])
-        return f"{self.method} (tblite {release}, accuracy {self.accuracy!r}{solvent})"
+        options = "".join(f", {key} {value}" for key, value in self._options)
+        return f"{self.method} (tblite {release}{options})"
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
         if molecule.numbers.max() > _HEAVIEST:
@@ -55,6 +82,37 @@ class _XtbSurface(SinglePoints):
         self._method = method
 
     def _single_point(self, positions: FloatArray, with_forces: bool) -> Labels:
+        method = self._method
+        if method.solvent:
+            result = self._solved(positions, "alpb-solvation", method.solvent)
+        elif method.cosmo:
+            result = self._solved(positions, "ddX-solvation", method.epsilon, "cosmo")
+        elif method.epsilon:
+            result = self._solved(positions, "gbe-solvation", method.epsilon, "p16")
+            self._refuse_collapse(positions, result)
+        else:
+            result = self._solved(positions)
+        return (
+            float(result["energy"]) * HARTREE,
+            result["gradient"] * (-HARTREE / BOHR),
+            result["dipole"] * BOHR,
+        )
+
+    def _refuse_collapse(self, positions: FloatArray, born: Any) -> None:
+        """tblite's unfitted Born radii diverge for buried atoms, whose charges then stop screening
+        their neighbours'. A carboxylate gains tens of eV by folding up."""
+        charges = born["charges"]
+        if abs(charges).max() < _IONIC:
+            return
+        water = self._solved(positions, "alpb-solvation", "water")
+        excess = float(water["energy"] - born["energy"]) * HARTREE
+        if excess > _OVERSOLVATED + _FOR_A_CATION * max(0, water["charges"].max()) ** 2:
+            raise EvaluationError(
+                f"The generalised-Born solvent has collapsed: it lies {excess:.1f} eV below fitted "
+                "water. Name a solvent, as in xtb,solvent=octanol, or add cosmo=true."
+            )
+
+    def _solved(self, positions: FloatArray, *solvation: Any) -> Any:
         from tblite.exceptions import TBLiteRuntimeError
         from tblite.interface import Calculator
 
@@ -73,15 +131,9 @@ class _XtbSurface(SinglePoints):
                 calculator.set("verbosity", 0)
                 calculator.set("accuracy", method.accuracy)
                 calculator.set("mixer-damping", damping)
-                if method.epsilon is not None:
-                    calculator.add("gbe-solvation", method.epsilon, "p16")
-                result = calculator.singlepoint()
+                if solvation:
+                    calculator.add(*solvation)
+                return calculator.singlepoint()
             except TBLiteRuntimeError as error:
                 failure = error
-                continue
-            return (
-                float(result["energy"]) * HARTREE,
-                result["gradient"] * (-HARTREE / BOHR),
-                result["dipole"] * BOHR,
-            )
         raise EvaluationError(f"xTB failed: {str(failure).rstrip('.')}.")

@@ -1,0 +1,140 @@
+"""Sparse sums over channels, and their gradients. All add to arrays that the caller has zeroed.
+
+Features are (atoms, components, channels). `terms` has a row of indices for each of `factors`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from pes_nn.compiled import LANES
+from pes_nn.compiled.lanes import add_to, load, spread, summed
+
+_loop: Any = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@_loop
+def mix(terms: Any, factors: Any, kinds: Any, values: Any, weights: Any, out: Any) -> None:
+    """A term takes one component through a matrix of `weights` (matrices, in, kinds, out)."""
+    width = values.shape[2]
+    for atom in range(len(values)):
+        kind = kinds[atom] % weights.shape[2]
+        for t in range(len(terms)):
+            source, matrix, target = terms[t, 0], terms[t, 1], terms[t, 2]
+            for k in range(0, width, LANES):
+                even = odd = spread(0)  # two chains, so that neither waits for the other
+                for c in range(0, width, 2):
+                    x, y = spread(values[atom, source, c]), spread(values[atom, source, c + 1])
+                    even = even + x * load(weights, (matrix, c, kind, k))
+                    odd = odd + y * load(weights, (matrix, c + 1, kind, k))
+                add_to(out, (atom, target, k), spread(factors[t]) * (even + odd))
+
+
+@_loop
+def mix_by_weights(terms: Any, factors: Any, kinds: Any, values: Any, slope: Any, out: Any) -> None:
+    width = values.shape[2]
+    for atom in range(len(values)):
+        kind = kinds[atom] % out.shape[2]
+        for t in range(len(terms)):
+            source, matrix, target = terms[t, 0], terms[t, 1], terms[t, 2]
+            for k in range(0, width, LANES):
+                pull = spread(factors[t]) * load(slope, (atom, target, k))
+                for c in range(width):
+                    add_to(out, (matrix, c, kind, k), spread(values[atom, source, c]) * pull)
+
+
+@_loop
+def density(
+    terms: Any, factors: Any, pairs: Any, radial: Any, angular: Any, features: Any, out: Any
+) -> None:
+    """Each pair serves both its atoms; seen from the second, a harmonic changes by `sign`."""
+    for pair in range(pairs.shape[1]):
+        i, j = pairs[0, pair], pairs[1, pair]
+        for k in range(0, features.shape[2], LANES):
+            for t in range(len(terms)):
+                path, source, harmonic, slot = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3]
+                bond = spread(factors[t, 0] * angular[pair, harmonic]) * load(
+                    radial, (pair, path, k)
+                )
+                sign = spread(factors[t, 1])
+                add_to(out, (i, slot, k), bond * load(features, (j, source, k)))
+                add_to(out, (j, slot, k), sign * bond * load(features, (i, source, k)))
+
+
+@_loop
+def density_gradient(
+    terms: Any,
+    factors: Any,
+    pairs: Any,
+    radial: Any,
+    angular: Any,
+    features: Any,
+    slope: Any,
+    by_radial: Any,
+    by_angular: Any,
+    by_features: Any,
+) -> None:
+    for pair in range(pairs.shape[1]):
+        i, j = pairs[0, pair], pairs[1, pair]
+        for k in range(0, features.shape[2], LANES):
+            for t in range(len(terms)):
+                path, source, harmonic, slot = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3]
+                shape = spread(factors[t, 0] * angular[pair, harmonic])
+                strength = load(radial, (pair, path, k))
+                on_i = load(slope, (i, slot, k))
+                on_j = spread(factors[t, 1]) * load(slope, (j, slot, k))
+                pull = on_i * load(features, (j, source, k)) + on_j * load(features, (i, source, k))
+                bond = shape * strength
+                add_to(by_radial, (pair, path, k), pull * shape)
+                by_angular[pair, harmonic] += factors[t, 0] * summed(pull * strength)
+                add_to(by_features, (j, source, k), bond * on_i)
+                add_to(by_features, (i, source, k), bond * on_j)
+
+
+@_loop
+def products(terms: Any, factors: Any, kinds: Any, values: Any, weights: Any, out: Any) -> None:
+    """A term is a weight (rows, kinds, channels) times three components; one past the last is 1."""
+    own = np.ones((values.shape[1] + 1, values.shape[2]), np.float32)
+    for atom in range(len(values)):
+        _copy(values, atom, own)
+        for k in range(0, values.shape[2], LANES):
+            for t in range(len(terms)):
+                a, b, c, row, target = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3], terms[t, 4]
+                weight = spread(factors[t]) * load(weights, (row, kinds[atom], k))
+                product = load(own, (a, k)) * load(own, (b, k)) * load(own, (c, k))
+                add_to(out, (atom, target, k), weight * product)
+
+
+@_loop
+def products_gradient(
+    terms: Any,
+    factors: Any,
+    kinds: Any,
+    values: Any,
+    weights: Any,
+    slope: Any,
+    by_values: Any,
+    by_weights: Any,
+) -> None:
+    """`by_values` has room for the component that is 1."""
+    own = np.ones((values.shape[1] + 1, values.shape[2]), np.float32)
+    for atom in range(len(values)):
+        _copy(values, atom, own)
+        for k in range(0, values.shape[2], LANES):
+            for t in range(len(terms)):
+                a, b, c, row, target = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3], terms[t, 4]
+                x, y, z = load(own, (a, k)), load(own, (b, k)), load(own, (c, k))
+                pull = spread(factors[t]) * load(slope, (atom, target, k))
+                add_to(by_weights, (row, kinds[atom], k), pull * (x * y) * z)
+                pull = pull * load(weights, (row, kinds[atom], k))
+                add_to(by_values, (atom, a, k), (pull * z) * y)
+                add_to(by_values, (atom, b, k), (pull * z) * x)
+                add_to(by_values, (atom, c, k), pull * (x * y))
+
+
+@_loop
+def _copy(values: Any, atom: int, own: Any) -> None:
+    for component in range(values.shape[1]):
+        for k in range(values.shape[2]):
+            own[component, k] = values[atom, component, k]

@@ -1,0 +1,99 @@
+"""The layers of `pes_nn.mace` as tables of their nonzero terms. The function is the same."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pes_nn.compiled import operations
+from pes_nn.compiled.operations import Terms
+from pes_nn.graph import Graph
+from pes_nn.harmonics import clebsch_gordan, harmonics_of, span, symmetric_couplings
+from pes_nn.layers import Mix, bessel
+
+Paths = tuple[tuple[int, int, int], ...]
+_ZERO = 1e-9
+
+
+def atomic_energies(network: Any, graph: Graph, positions: Tensor) -> Tensor:
+    degree, width = network.settings["harmonics"], network.settings["features"]
+    (first, second), kinds = graph.ends, graph.kinds
+    bonds, pairs = (
+        positions.index_select(0, second) - positions.index_select(0, first),
+        np.ascontiguousarray(graph.pairs),
+    )
+    lengths = torch.linalg.vector_norm(bonds, dim=1)
+    radial = bessel(lengths, network.cutoff, 5)[:-1]
+    angular = harmonics_of(bonds / lengths[:, None], degree)
+
+    def mixed(mixes: Sequence[Mix], values: Tensor) -> Tensor:
+        weights = torch.cat([mix.weight for mix in mixes])
+        terms = _mix_terms(tuple((len(mix.weight) // width, mix.factor) for mix in mixes))
+        return operations.mix(
+            terms, kinds, values, weights.view(len(weights) // width, width, -1, width)
+        )
+
+    features, energies = network.embedding(graph)[:, None], []
+    for layer, (sums, powers) in enumerate(zip(network.densities, network.products)):
+        paths = list(sums.weights)
+        strengths = sums.radial(radial) @ (paths[0].factor * torch.cat([m.weight for m in paths], 1))
+        density = operations.density(
+            _density_terms(sums.paths),
+            pairs,
+            strengths.view(-1, len(paths), width),
+            angular,
+            mixed(list(sums.before), features),
+        )
+        density = mixed(list(sums.after), density)
+        if not layer:
+            density = mixed([part.mix for part in network.first], density)
+        terms = _product_terms(degree, len(powers.after) - 1)
+        new = operations.products(terms, kinds, density, torch.cat(list(powers.weights)))
+        new = mixed(list(powers.after), new)
+        if layer:
+            new = new + mixed([part.mix for part in network.skips[layer - 1]], features)
+        features = new
+        energies.append(network.readouts[layer](features[:, 0])[:, 0])
+    return torch.stack(energies).sum(0)
+
+
+@cache
+def _mix_terms(degrees: tuple[tuple[int, float], ...]) -> Terms:
+    """Each degree has some number of copies of its components, copy by copy, and a factor."""
+    rows: list[Any] = []
+    copies = [(n, factor) for n, (count, factor) in enumerate(degrees) for _ in range(count)]
+    for matrix, (n, factor) in enumerate(copies):
+        for m in range(2 * n + 1):
+            rows.append(((len(rows), matrix, span(n).start + m), factor))
+    return Terms.of(rows)
+
+
+@cache
+def _density_terms(paths: Paths) -> Terms:
+    rows: list[Any] = []
+    slot = 0
+    for number, (a, b, c) in sorted(enumerate(paths), key=lambda path: path[1][2]):
+        coupling = clebsch_gordan(a, b, c)
+        for i, j, k in np.argwhere(np.abs(coupling) > _ZERO):
+            indices = number, span(a).start + i, span(b).start + j, slot + k
+            rows.append((indices, (coupling[i, j, k], (-1) ** b)))
+        slot += 2 * c + 1
+    return Terms.of(rows)
+
+
+@cache
+def _product_terms(degree: int, outputs: int) -> Terms:
+    one, row = (degree + 1) ** 2, 0
+    monomials: dict[tuple[int, ...], float] = defaultdict(float)
+    for output in range(outputs + 1):
+        for power in (1, 2, 3):
+            couplings = symmetric_couplings(degree, power, output)
+            for way, m, *factors in np.argwhere(np.abs(couplings) > _ZERO).tolist():
+                key = *sorted(factors), *[one] * (3 - power), row + way, span(output).start + m
+                monomials[key] += couplings[way, m, *factors] / len(couplings)
+            row += len(couplings)
+    return Terms.of(sorted(monomials.items()))

@@ -1,0 +1,92 @@
+"""The compiled loops as operations of torch's autograd."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import Function, once_differentiable
+
+from pes_nn.compiled import loops
+
+
+class Terms(NamedTuple):
+    """The last of a term's indices is the component that it adds to."""
+
+    indices: np.ndarray
+    factors: np.ndarray
+    outputs: int
+
+    @classmethod
+    def of(cls, rows: list[tuple[tuple[int, ...], Any]]) -> "Terms":
+        indices, factors = zip(*rows)
+        table = np.array(indices, np.int64)
+        return cls(table, np.array(factors, np.float32), int(table[:, -1].max()) + 1)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.detach().numpy())
+
+
+def _zeros(*shape: int) -> np.ndarray:
+    return np.zeros(shape, np.float32)
+
+
+class _Mix(Function):
+    @staticmethod
+    def forward(ctx: Any, terms: Terms, kinds: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+        ctx.terms, ctx.arrays = terms, [*map(_array, (kinds, values, weights))]
+        out = _zeros(len(values), terms.outputs, values.shape[2])
+        loops.mix(terms.indices, terms.factors, *ctx.arrays, out)
+        return torch.from_numpy(out)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> Any:
+        (indices, factors, _), (kinds, values, weights), pull = ctx.terms, ctx.arrays, _array(slope)
+        by_values, by_weights = np.zeros_like(values), None
+        turned = weights.transpose(0, 3, 2, 1).copy()
+        loops.mix(indices[:, ::-1].copy(), factors, kinds, pull, turned, by_values)
+        if ctx.needs_input_grad[3]:
+            by_weights = torch.zeros(weights.shape)
+            loops.mix_by_weights(indices, factors, kinds, values, pull, by_weights.numpy())
+        return None, None, torch.from_numpy(by_values), by_weights
+
+
+class _Density(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, terms: Terms, pairs: np.ndarray, radial: Tensor, angular: Tensor, features: Tensor
+    ) -> Tensor:
+        ctx.inputs = terms.indices, terms.factors, pairs, *map(_array, (radial, angular, features))
+        out = _zeros(len(features), terms.outputs, features.shape[2])
+        loops.density(*ctx.inputs, out)
+        return torch.from_numpy(out)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> Any:
+        found = [np.zeros_like(array) for array in ctx.inputs[3:]]
+        loops.density_gradient(*ctx.inputs, _array(slope), *found)
+        return None, None, *map(torch.from_numpy, found)
+
+
+class _Products(Function):
+    @staticmethod
+    def forward(ctx: Any, terms: Terms, kinds: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+        ctx.inputs = terms.indices, terms.factors, *map(_array, (kinds, values, weights))
+        out = _zeros(len(values), terms.outputs, values.shape[2])
+        loops.products(*ctx.inputs, out)
+        return torch.from_numpy(out)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> Any:
+        values, weights = ctx.inputs[3:]
+        atoms, components, width = values.shape
+        by_values, by_weights = _zeros(atoms, components + 1, width), np.zeros_like(weights)
+        loops.products_gradient(*ctx.inputs, _array(slope), by_values, by_weights)
+        return None, None, torch.from_numpy(by_values[:, :-1]), torch.from_numpy(by_weights)
+
+
+mix, density, products = _Mix.apply, _Density.apply, _Products.apply
