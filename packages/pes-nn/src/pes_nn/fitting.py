@@ -28,6 +28,7 @@ from pes_nn.trainer import Trainer
 _RATES = {"mace": 0.08, "allegro": 0.08, "schnet": 0.01, "physnet": 0.02, "pipnn": 0.005}
 _TRANSFER_RATE, _AMSGRAD_RATE = 0.2, 0.3  # times the above
 _ATOMS_IN_A_BATCH, _JUDGED, _DESCRIBED = 75, 1000, 5000
+_SMALL_SET, _MOST_GROWTH = 10_000, 8.0  # atoms in all frames; times the batch of such a set
 
 
 class DivergedError(ConvergenceError):
@@ -103,12 +104,16 @@ def fit_network(
     else:
         model = _untrained(kind, settings, stream, invariants, seed)
     atoms = len(sample.atom_positions) / len(sample)
+    # Many and varied frames give noisy gradients, and do better with larger, gentler steps.
+    growth = 1.0 if kind == "pipnn" else (atoms * sum(stream.sizes) / _SMALL_SET) ** 0.5
+    growth = min(max(growth, 1.0), _MOST_GROWTH)
     rate = (
         _RATES[kind]
+        / growth**0.5
         * (_TRANSFER_RATE if start else 1)
         * (1 if recipe.optimiser == "soap" else _AMSGRAD_RATE)
     )
-    batch = 64 if kind == "pipnn" else max(2, round(_ATOMS_IN_A_BATCH / atoms))
+    batch = 64 if kind == "pipnn" else max(2, round(growth * _ATOMS_IN_A_BATCH / atoms))
     recipe = replace(
         recipe,
         batch=recipe.batch or min(batch, max(2, len(sample) // 3)),

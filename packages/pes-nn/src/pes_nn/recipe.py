@@ -21,7 +21,7 @@ class Recipe:
 
     epochs: int | None = None
     max_minutes: float | None = None
-    batch: int | None = None  # frames; by default about 75 atoms
+    batch: int | None = None  # frames; by default 75 to 600 atoms, more for more data
     learning_rate: float | None = None
     schedule: str = "linear"
     optimiser: str = "soap"
