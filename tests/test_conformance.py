@@ -107,6 +107,11 @@ CASES = {
     "morse": named("morse"),
     "xtb": named("xtb", roundoff=1e-6, **SLOW),
     "xtb solvent": named("xtb,epsilon=10", roundoff=1e-6, **SLOW),
+    # The surface areas of these two come from angular grids, which are rough and do not turn.
+    "xtb alpb": named("xtb,solvent=octanol", roundoff=1e-3, hessian_tolerance=0.05, **SLOW),
+    "xtb cosmo": named(
+        "xtb,epsilon=10,cosmo=true", roundoff=5e-3, hessian_tolerance=0.2, large_batch=1, examples=1
+    ),
     "python": named("python:ase.calculators.morse:MorsePotential", hessian_tolerance=0.05, **SLOW),
     "double-well": well("double-well"),
     "double-well even": well("double-well,coupling=even"),

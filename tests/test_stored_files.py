@@ -92,3 +92,15 @@ def test_training_checkpoint(data, tmp_path):
     )
     assert tasks == {"Testing"}
     assert [point["loss"] for point in fit.curve] == EXPECTED["training-checkpoints-v1"]
+
+
+def test_hat_study(shell, tmp_path):
+    folder = shutil.copytree(STORED / "hat-study-v1", tmp_path / "study")
+    options = ("--molecule", "CO", "--systems", 3, "--test-systems", 1, "--max-atoms", 5)
+    level = ("--level", "xtb,epsilon=10,accuracy=0.1")
+    assert shell.json("pes-hat", "generate", "-o", "study", *options, *level)["frames"] == 15
+    for name in ("train.h5", "test.h5"):
+        resumed, stored = (read(place / name) for place in (folder, STORED / "hat-study-v1"))
+        np.testing.assert_allclose(resumed.energies, stored.energies, rtol=0, atol=1e-6)
+    (row,) = shell.json("pes-hat", "barriers", "study", "--model", level[1])["results"]
+    assert row["barrier_mae_ev"] < 1e-3

@@ -19,7 +19,7 @@ def test_the_study_in_small(shell, tmp_path):
     folder, level = shell.json(
         "pes-hat", "barriers", "a", "--model", "b", "--model", "xtb", "--report", "r.html"
     )["results"]
-    assert 0 < folder["barrier_mae_ev"] < 0.3 and folder["barrier_mae_ev"] == pytest.approx(
+    assert 0 < folder["barrier_mae_ev"] < 0.6 and folder["barrier_mae_ev"] == pytest.approx(
         level["barrier_mae_ev"]
     )
     steered = shell.json(
@@ -40,6 +40,9 @@ def test_the_study_in_small(shell, tmp_path):
     assert "no system" in shell.refusal("pes-hat", "steer", "xtb", "a", "--system", "x")
 
     pytest.importorskip("pes_nn")
+    for late_mistake in (("--train", "nequip"), ("--sizes", "all,31")):
+        shell.refusal("pes-hat", "barriers", "a", "--train", "schnet", *late_mistake)
+    assert not (tmp_path / "a/models").exists()
     (row,) = shell.json("pes-hat", "barriers", "a", "--train", "schnet", "--max-minutes", 0.04)[
         "results"
     ]

@@ -1,3 +1,4 @@
+import copy
 import os
 import subprocess
 import sys
@@ -5,12 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 torch = pytest.importorskip("torch")
 
 from pes_core import load  # noqa: E402
 from pes_data import Dataset, Frame, InputError, Molecule, write  # noqa: E402
 from pes_nn import DivergedError, Recipe, fit_network, trainer  # noqa: E402
+from pes_nn.architectures import build, preset_of  # noqa: E402
+from pes_nn.composition import Composition  # noqa: E402
 from pes_nn.harmonics import symmetric_couplings  # noqa: E402
 from pes_nn.objective import Batch, Objective  # noqa: E402
 
@@ -79,6 +84,40 @@ def test_force_gradient_equals_second_derivatives(kind):
     weights = [w for w in objective.parameters() if w.grad is not None]
     exact = torch.cat([g.ravel() for g in torch.autograd.grad(loss, weights)])
     assert (torch.cat([w.grad.ravel() for w in weights]) - exact).norm() < 0.03 * exact.norm()
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [{}, {"features": 64, "rank": 2, "harmonics": 3, "layers": 3}, {"harmonics": 1, "layers": 1}],
+)
+@settings(max_examples=8, derandomize=True, database=None, deadline=None)
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=3), st.integers(0, 2**16))
+@example([1], 0)
+def test_compiled_mace_equals_plain_torch(sizes, atoms, seed):
+    rng, elements = np.random.default_rng(seed), np.array([2, 6, 8])
+    data = {"elements": 3, "states": 1, "scale": 1.0, "neighbours": 5.0}
+    network = build("mace", preset_of("mace", "small", sizes) | data, seed)
+    sites = np.concatenate([rng.permutation(np.argwhere(np.ones((4, 3, 2))))[:n] for n in atoms])
+    start = 1.5 * sites + rng.uniform(-0.2, 0.2, sites.shape)
+    graph = Composition(elements, np.array([[0, 1]]), np.zeros(4), np.full(3, np.nan)).graph(
+        [Molecule(rng.choice(elements, n)) for n in atoms], start, 5.0, torch.device("cpu")
+    )
+    results = []
+    for dtype in (torch.float64, torch.float32):
+        own = copy.deepcopy(network).to(dtype)
+        energies = own(graph, x := torch.tensor(start, dtype=dtype, requires_grad=True)).energies
+        slopes = torch.autograd.grad(energies.cumsum(0).sum(), [x, *own.parameters()])
+        results.append([energies.detach(), *slopes])
+    for plain, compiled in zip(*results):
+        assert (plain - compiled).norm() <= 1e-4 * plain.norm() + 1e-7
+
+
+def test_given_validation_frames_choose_the_weights():
+    start = fitted(springs(), epochs=30).model
+    unlike = springs(20, stiffness=60)
+    assert fitted(unlike, epochs=20, start=start, holdout=0).ending == "finished"
+    judged = fitted(unlike, start=start, holdout=0, validation=springs(9, stiffness=1))
+    assert judged.ending == "kept the starting weights"
 
 
 def test_learning_charge_and_transfer():

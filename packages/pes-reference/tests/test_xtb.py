@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pes_core import EvaluationError, find_minimum, load
-from pes_data import Molecule, read, read_geometry, units
+from pes_data import InputError, Molecule, read, read_geometry, units
 
 
 def test_h3o2_minimum(examples):
@@ -33,3 +33,9 @@ def test_options_change_the_level_and_the_energy():
 def test_a_failure_is_an_evaluation_error():
     with pytest.raises(EvaluationError):
         load("xtb").surface(Molecule([1, 1])).energy(np.zeros((2, 3)))
+
+
+@pytest.mark.parametrize("options", ["solvent=mud", "solvent=water,epsilon=4", "cosmo=true"])
+def test_a_solvent_is_named_in_one_way(options):
+    with pytest.raises(InputError, match="solvent"):
+        load(f"xtb,{options}")

@@ -1,3 +1,4 @@
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -5,16 +6,20 @@ import numpy as np
 import pytest
 from rdkit import Chem
 
-from pes_core import ConvergenceError, Surface, load
+from pes_core import ConvergenceError, EvaluationError, OutsideDataError, Potential, Surface, load
 from pes_data import Dataset, InputError, Molecule, read
 from pes_data.units import BOLTZMANN
 from pes_sample import label
+from pes_sample.conformers import find_conformers
 from pes_sample.hat.barriers import scan_barriers, true_barrier, whole_paths
 from pes_sample.hat.cutting import cut_systems
+from pes_sample.hat.exploration import Visited, explore
+from pes_sample.hat.scoring import score_paths
 from pes_sample.hat.systems import CLEARANCE, Transfer
 from pes_sample.peptides import AMINO_ACIDS, library
 from pes_sample.proteins import read_protein
 from pes_sample.replicas import Dynamics, Steering, run_dynamics
+from pes_sample.restraint import transfer_coordinate
 from pes_sample.structures import Structure, movable_hydrogens
 from pes_sample.umbrella import free_energy_profile
 
@@ -102,6 +107,27 @@ def test_the_closed_ring_is_caught(shared_data):
     )
 
 
+def test_a_dianion_keeps_its_shape_in_fitted_solvent_and_is_refused_in_born():
+    structure = Structure.of("ASP-ASP")
+    gas, fitted, cosmo, born = (
+        load(f"xtb,accuracy=0.1{option}").surface(structure.molecule)
+        for option in ("", ",solvent=octanol", ",epsilon=10,cosmo=true", ",epsilon=10")
+    )
+    positions = find_conformers(structure, fitted, 1)[0].positions
+    ours, independent = (s.energy(positions) - gas.energy(positions) for s in (fitted, cosmo))
+    assert ours == pytest.approx(independent, rel=0.1)
+    with pytest.raises(EvaluationError, match="collapsed"):
+        find_conformers(structure, born, 1)
+
+
+@pytest.mark.skipif(not shutil.which("crest"), reason="CREST is not installed")
+def test_crest_gives_several_conformers():
+    structure = Structure.of("ALA")
+    found = find_conformers(structure, load("xtb").surface(structure.molecule), 3, crest=True)
+    assert len({round(conformer.energy, 3) for conformer in found}) > 1
+    assert all(structure.defect(conformer.positions) is None for conformer in found)
+
+
 @pytest.mark.parametrize(
     ("name", "chains"), [("peptide-snapshot.gro", 1), ("collagen-segment.pdb", None)]
 )
@@ -121,6 +147,19 @@ def test_fragments_of_proteins(name, chains, shared_data):
         np.testing.assert_array_equal(
             child.start[list(child.atoms)], parent.start[list(parent.atoms)]
         )
+
+
+def test_a_pasted_pdb_file(tmp_path):
+    mol = Chem.RemoveHs((structure := Structure.of("GLY")).placed(structure.embedded(1)[0]))
+    text = Chem.MolToPDBBlock(mol).replace("UNL", "GLY").replace("HETATM", "ATOM  ")
+    (tmp_path / "clean.pdb").write_text(text)
+    pasted = text.replace(" ", "\xa0").replace("\n", "\r\n")
+    (tmp_path / "pasted.PDB").write_bytes(pasted.encode("utf-8-sig"))
+    for name in ("clean.pdb", "pasted.PDB"):
+        assert Chem.MolToSmiles(Chem.RemoveHs(read_protein(tmp_path / name).mol)) == "NCC(=O)O"
+    (tmp_path / "empty.gro").touch()
+    with pytest.raises(InputError, match="is empty"):
+        read_protein(tmp_path / "empty.gro")
 
 
 class TwoBonds(Surface):
@@ -169,6 +208,69 @@ def test_steering_transfers_and_nve_conserves():
     )
     free = run_dynamics(MODEL, START, replace(cold, friction=0))
     assert np.ptp(free.potential + free.kinetic, axis=0).max() < 1e-4
+
+
+class Bounded(TwoBonds):
+    """Its data end where the hydrogen has passed the middle."""
+
+    def _outside(self, batch):
+        return transfer_coordinate(batch, (0, 1, 2)) > 0.3
+
+
+def test_a_window_outside_the_data_is_refused():
+    with pytest.raises(OutsideDataError, match="window at"):
+        free_energy_profile(
+            Bounded(MODEL.molecule),
+            START,
+            (0, 1, 2),
+            np.linspace(-1, 1, 5),
+            5.0,
+            Dynamics(time=200),
+        )
+
+
+class Scaled(Potential):
+    level = "two bonds"
+
+    def __init__(self, factor, zero=0.0):
+        self.factor, self.zero = factor, zero
+
+    def surface(self, molecule, reference=None):
+        def well(r):
+            energies, slopes = TwoBonds.well(r)
+            return self.factor * energies + self.zero, self.factor * slopes
+
+        surface = TwoBonds(molecule)
+        surface.well = well
+        return surface
+
+
+SYSTEM = Transfer(MODEL.molecule, START, 1, 0, 2, np.array([1.7, 0.2, 0]))
+
+
+def test_scores_of_a_scaled_surface():
+    paths = Dataset.from_frames(SYSTEM.path(system="a"))
+    energies, forces = MODEL.energy_and_forces(paths.positions)
+    paths = replace(paths, energies=energies, atom_forces=forces.reshape(-1, 3))
+    (score,), refused = score_paths(Scaled(1.5, zero=100), paths, small=50)
+    assert not refused and score.barrier_mae[1] is None
+    assert score.barrier_mae[0] == pytest.approx(0.5 * scan_barriers(energies).mean())
+    assert score.force_mae == pytest.approx(0.5 * np.abs(forces).mean())
+    assert score.energy_mae == pytest.approx(0.5 * np.abs(energies - energies.mean()).mean())
+
+
+def test_disagreement_is_measured_along_steered_dynamics():
+    found = explore(Scaled(1), [Scaled(0.9), Scaled(1.1)], {"a": SYSTEM}, Dynamics(time=400), 5.0)
+    forces = np.linalg.norm(MODEL.energy_and_forces(found.frames.positions)[1], axis=2)
+    np.testing.assert_allclose(found.spreads, 0.02**0.5 * forces.max(axis=1))
+
+
+def test_doubtful_frames_are_spread_over_the_trajectories():
+    frames = Dataset.from_arrays(MODEL.molecule, [START] * 6)
+    frames = frames.with_columns(system=list("aaabbc"), row=list(range(6)))
+    visited = Visited(frames, np.array([7, 9, 8, 2, 3, 0.1]))
+    assert visited.doubtful(1, 3).columns["row"].tolist() == [1, 4, 2]
+    assert len(visited.doubtful(1, 99)) == 5
 
 
 def test_true_barrier_of_methane_and_methyl():

@@ -21,7 +21,6 @@ Folder = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 MaxAtoms = Annotated[int, Option(min=4, max=1000, help="Of a system.")]
 Neutral = Annotated[bool, Option("--neutral", help="Not Lys⁺, Arg⁺, Asp⁻ and Glu⁻.")]
 SOLVATED_XTB = "xtb,solvent=octanol,accuracy=0.1"  # ε = 9.9; with epsilon=10, anions collapse
-_SYSTEMS_FOR_EACH_MOLECULE, _MONOMERS = 25, 40
 
 
 @dataclass(frozen=True)
@@ -67,14 +66,11 @@ def generate(
     labels: LabelOptions,
 ) -> None:
     """Build molecules, draw radical systems and label them. The same command again resumes."""
-    import numpy as np
-
     from pes_cli.study import open_study
     from pes_core import load
     from pes_data import Dataset
     from pes_sample import workers_for
-    from pes_sample.hat.generation import Sampling, draw_systems
-    from pes_sample.peptides import library
+    from pes_sample.hat.generation import Sampling, draw_systems, peptides_for
 
     use_threads(labels.threads)
     lines = (
@@ -82,26 +78,10 @@ def generate(
         if molecules_from
         else []
     )
-    names = list(
-        dict.fromkeys(
-            filter(
-                None,
-                map(
-                    str.strip,
-                    [*(molecule or ()), *(line for line in lines if not line.startswith("#"))],
-                ),
-            )
-        )
-    )
+    given = [*(molecule or ()), *(line for line in lines if not line.lstrip().startswith("#"))]
+    names = list(dict.fromkeys(filter(None, map(str.strip, given))))
     if not (molecule or molecules_from):
-        rng, every = np.random.default_rng(seed), library()
-        names = [
-            *rng.permutation(every[:_MONOMERS]).tolist(),
-            *rng.permutation(every[_MONOMERS:]).tolist(),
-        ]
-        names = names[
-            : max(min(systems // 2 + 1, _MONOMERS), systems // _SYSTEMS_FOR_EACH_MOLECULE)
-        ]
+        names = peptides_for(systems, seed)
     sampling = Sampling(
         conformers,
         max(12, min(500, 2 * systems // (conformers * max(1, len(names))))),

@@ -11,7 +11,7 @@ from pes_cli.options import Scheduler
 from pes_hat.dynamics import Stiffness, read_systems
 from pes_hat.generate import SOLVATED_XTB, Folder
 
-_STARTS, _REPLAYED = 4, 3  # systems in a round; old frames for each new one
+_OLD_FOR_A_NEW = 10  # new frames are repeated until they have this share of the training
 
 
 def refine(
@@ -23,6 +23,7 @@ def refine(
         str, Option(metavar="SURFACE", help="That of the folder's labels.")
     ] = SOLVATED_XTB,
     rounds: Annotated[int, Option(min=1, max=200, help="At most.")] = 5,
+    systems: Annotated[int, Option(min=1, max=10_000, help="Steered in a round.")] = 4,
     points: Annotated[int, Option(min=1, max=100_000, help="Labels in a round, at most.")] = 100,
     threshold: Annotated[float, Option(min=0, help="Spread of an atom's force, in eV/Å.")] = 0.2,
     committee: Annotated[
@@ -39,10 +40,10 @@ def refine(
     import pes_sample
     from pes_cli.networks import load_network, require_networks
     from pes_cli.study import labeller, open_study
-    from pes_core import GeometryError, Potential, load
+    from pes_core import Potential, load, prediction_errors
     from pes_data import Dataset, InputError, read, write
     from pes_delta import Committee, fit_committee
-    from pes_sample.replicas import Steering, force_disagreement, run_dynamics
+    from pes_sample.hat.exploration import Visited, explore
 
     require_networks()
     from pes_nn import Recipe, fit_network
@@ -57,93 +58,61 @@ def refine(
         raise InputError(
             f"{folder} was labelled with {old.level}, not {method.level}. Pass --level."
         )
-    systems, history = (
-        list(read_systems(folder / "train.h5", None, len(old)).values()),
-        list[dict[str, Any]](),
-    )
+    starts = list(read_systems(folder / "train.h5", None, len(old)).values())
+    latest: Potential = start
+    history: list[dict[str, Any]] = []
 
     def fit(new: Dataset) -> Potential:
+        nonlocal latest
         write(output / "data.h5", new)
-        replayed = np.random.default_rng([options.seed, len(new)]).permutation(len(old))[
-            : max(300, _REPLAYED * len(new))
-        ]
-        data, recipe = Dataset.concatenate([old[replayed], new]), Recipe(max_minutes=max_minutes)
-        found = fit_committee(
-            data,
-            lambda part: (
-                fit_network(
-                    part,
-                    start.architecture,
-                    start=start,
-                    recipe=recipe,
-                    holdout=0,
-                    progress=progress,
-                ).model
-            ),
-            committee,
-            options.seed,
-        )
-        found.save(output / "model.h5")
-        return found
+        number = int(new.columns["round"].max())
+        before = prediction_errors(latest, new[new.columns["round"] == number], progress)
+        history.append({"round": number, "force_mae_before_ev_per_a": before.force_mae})
 
-    def visited(potential: Potential, number: int) -> tuple[Dataset, Any]:
-        parts, spreads = [], []
-        for i in np.random.default_rng([options.seed, number]).permutation(len(systems))[:_STARTS]:
-            one, fast = systems[i], potential.in_float32()
-            try:
-                frames = run_dynamics(
-                    fast.surface(one.molecule),
-                    one.start,
-                    settings,
-                    Steering(one.atoms, stiffness),
-                    progress,
-                ).frames()
-            except GeometryError as error:
-                frames = error.geometries[:1]
-            members = (
-                [m.surface(one.molecule) for m in fast.members]
-                if isinstance(fast, Committee)
-                else None
-            )
-            spreads.append(
-                force_disagreement(members, frames.positions)
-                if members
-                else np.random.default_rng(i).random(len(frames))
-            )
-            parts.append(
-                frames.with_columns(
-                    system=[f"round{number}-{i}-{k // 5}" for k in range(len(frames))]
-                )
-            )
-        return Dataset.concatenate(parts), np.concatenate(spreads)
+        def tuned(part: Dataset) -> Potential:
+            # All the old frames stay, so that nothing is forgotten; only new ones can validate.
+            copies = max(1, len(old) // (_OLD_FOR_A_NEW * len(part)))
+            return fit_network(
+                Dataset.concatenate([old, *[part] * copies]),
+                start.architecture,
+                start=start,
+                recipe=Recipe(max_minutes=max_minutes),
+                holdout=0,
+                validation=new[~np.isin(new.columns["system"], part.columns["system"])],
+                seed=int(part.digest()[:7], 16),
+                progress=progress,
+            ).model
+
+        latest = fit_committee(new, tuned, committee, options.seed)
+        latest.save(output / "model.h5")
+        return latest
+
+    def visited(potential: Potential, number: int) -> Visited:
+        rows = np.random.default_rng([options.seed, number]).permutation(len(starts))[:systems]
+        members = potential.members if isinstance(potential, Committee) else ()
+        chosen = {f"round{number}-{i}": starts[i] for i in rows}
+        return explore(potential, members, chosen, settings, stiffness, progress)
 
     def first() -> pes_sample.Wanted:
-        frames, order = visited(start, 0)
-        return pes_sample.Wanted(frames[np.argsort(order)[:points]], "steered dynamics")
+        return pes_sample.Wanted(visited(start, 0).doubtful(0, points), "steered dynamics")
 
     def observe(potential: Potential, number: int) -> Any:
-        frames, spreads = visited(potential, number + 1)
-        if not spreads.any():
+        found = visited(potential, number + 1)
+        spreads, limit = found.spreads[np.isfinite(found.spreads)], threshold
+        if len(spreads) and not spreads.any():
             # No copy bettered the starting model, so their agreement says nothing.
             note("The copies are identical. Raise --max-minutes.")
-            spreads = np.full(len(frames), threshold + 1.0)
-        doubtful = np.argsort(-spreads)[: min(points, int(np.sum(spreads > threshold)))]
-        history.append(
-            {
-                "round": number,
-                "doubtful_share": float(np.mean(spreads > threshold)),
-                "largest_spread_ev_per_a": float(spreads.max()),
-            }
-        )
-        note(
-            f"Round {number + 1}: the copies disagree on {history[-1]['doubtful_share']:.0%} of "
-            "the frames."
-        )
-        return (
-            pes_sample.Wanted(frames[doubtful], "disagreement")
-            if len(doubtful) and number + 1 < rounds
-            else not len(doubtful)
-        )
+            limit = -1.0
+        share = float(np.mean(found.spreads > limit))
+        history[-1] |= {
+            "doubtful_share": share,
+            "largest_spread_ev_per_a": float(spreads.max(initial=0)),
+            "failed_runs": len(found.spreads) - len(spreads),
+        }
+        note(f"Round {number + 1}: the copies disagree on {share:.0%} of the frames.")
+        if share and number + 1 < rounds:
+            return pes_sample.Wanted(found.doubtful(limit, points), "disagreement")
+        return not share
 
     identity = {
         "study": "hat refinement",
@@ -170,4 +139,15 @@ def refine(
         "labels": len(done.data),
         "model": str(output / "model.h5"),
     }
-    show(result | {"rounds": history}, options.as_json, list(result.items()))
+    rows: list[Any] = [
+        ("round", "force MAE on its frames before training / meV Å⁻¹", "doubtful after")
+    ]
+    rows += [
+        (
+            r["round"] + 1,
+            f"{1000 * r['force_mae_before_ev_per_a']:.0f}",
+            f"{r['doubtful_share']:.0%}",
+        )
+        for r in history
+    ]
+    show(result | {"rounds": history}, options.as_json, rows, list(result.items()))

@@ -1,14 +1,12 @@
-"""A model's errors on test paths, as rows, a table and a report."""
+"""Scores on test paths as rows, a table and a report."""
 
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pes_cli.console import Rows, note
-from pes_core import Potential, Progress
-from pes_data import Dataset, InputError
-from pes_sample.hat.barriers import scan_barriers, whole_paths
+from pes_cli.console import Rows
+from pes_sample.hat.scoring import Score
 
 if TYPE_CHECKING:
     from pes_cli.report import Report
@@ -16,62 +14,24 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 
-def of(model: Potential | Dataset, data: Dataset, small: int, progress: Progress) -> list[Row]:
-    """Return a row for each group of systems. A data set stands for the level of its labels."""
-    paths, groups, refused = whole_paths(data), defaultdict(list), defaultdict[str, int](int)
-    others = whole_paths(model) if isinstance(model, Dataset) else {}
-    for done, (name, rows) in enumerate(paths.items(), 1):
-        path = data[rows]
-        kind, is_small = path[0].columns.get("kind"), path.molecule.n_atoms <= small
-        group = kind if kind in ("parent", "child") else f"{'≤' if is_small else '>'} {small} atoms"
-        try:
-            if not isinstance(model, Dataset):
-                surface = model.in_float32().surface(path.molecule, path.positions[0])
-                (energies, forces), outside = (
-                    surface.energy_and_forces(path.positions),
-                    surface.outside(path.positions).mean(),
-                )
-            elif name in others and np.array_equal(
-                (other := model[others[name]]).positions, path.positions
-            ):
-                energies, forces, outside = other.energies, other.forces, 0.0
-            else:
-                raise InputError("The relabelled folder lacks it.")
-        except InputError as error:
-            note(f"Leaving out {name}: {error}")
-            refused[group] += 1
-            continue
-        misses = np.abs(energies - path.energies).mean(), np.abs(forces - path.forces).mean()
-        groups[group].append(
-            [*misses, outside, *scan_barriers(path.energies), *scan_barriers(energies)]
-        )
-        progress("Testing", done, len(paths))
-    if not groups:
-        raise InputError("No test system could be compared.")
-    found = []
-    for group, values in sorted(groups.items(), reverse=True):
-        table = np.array(values)
-        each = np.abs(table[:, 3:5] - table[:, 5:]).mean(axis=1)
-        found.append(
-            {
-                "training_frames": None
-                if isinstance(model, Dataset)
-                else model.describe().get("frames"),
-                "group": group,
-                "systems": len(table),
-                "refused": refused[group],
-                "energy_mae_ev": table[:, 0].mean(),
-                "force_mae_ev_per_a": table[:, 1].mean()
-                if np.isfinite(table[:, 1]).all()
-                else None,
-                "barrier_mae_ev": each.mean(),
-                "barrier_mae_error_ev": each.std() / max(1, len(each) - 1) ** 0.5,
-                "outside_share": table[:, 2].mean(),
-                "labelled_barriers_ev": table[:, 3:5].tolist(),
-                "barriers_ev": table[:, 5:].tolist(),
-            }
-        )
-    return found
+def keys(score: Score) -> Row:
+    mean, error = score.barrier_mae
+    return {
+        "group": score.group,
+        "systems": len(score.labelled),
+        "refused": score.refused,
+        "energy_mae_ev": score.energy_mae,
+        "force_mae_ev_per_a": score.force_mae,
+        "barrier_mae_ev": mean,
+        "barrier_mae_error_ev": error,
+        "outside_share": score.outside_share,
+        "labelled_barriers_ev": score.labelled.tolist(),
+        "barriers_ev": score.predicted.tolist(),
+    }
+
+
+def _milli(value: float | None) -> str:
+    return "-" if value is None else f"{1000 * value:.0f}"
 
 
 def table(rows: list[Row]) -> Rows:
@@ -93,11 +53,9 @@ def table(rows: list[Row]) -> Rows:
             row["data"],
             row["group"],
             row["systems"],
-            *(
-                "-" if row[key] is None else f"{1000 * row[key]:.0f}"
-                for key in ("energy_mae_ev", "force_mae_ev_per_a")
-            ),
-            f"{1000 * row['barrier_mae_ev']:.0f} ± {1000 * row['barrier_mae_error_ev']:.0f}",
+            _milli(row["energy_mae_ev"]),
+            _milli(row["force_mae_ev_per_a"]),
+            f"{_milli(row['barrier_mae_ev'])} ± {_milli(row['barrier_mae_error_ev'])}",
             f"{row['outside_share']:.0%}",
         )
         for row in rows
@@ -136,7 +94,7 @@ def report(rows: list[Row]) -> "Report":
         page.section("Learning curves")
         with page.plots(1, "Barrier error against training frames.") as (axis,):
             for label, points in curves.items():
-                axis.plot(*zip(*points), "o-", label=label)
-            axis.set(xlabel="training frames", ylabel="barrier MAE / meV", ylim=(0, None))
-            axis.legend()
+                axis.loglog(*zip(*points), "o-", label=label)
+            axis.set(xlabel="training frames", ylabel="barrier MAE / meV")
+            axis.legend(fontsize=7)
     return page

@@ -67,6 +67,7 @@ def fit_network(
     start: NeuralModel | None = None,
     invariants: Invariants | None = None,
     holdout: float = 0.1,
+    validation: Dataset | None = None,
     seed: int = 0,
     checkpoints: Path | None = None,
     progress: Progress = silent,
@@ -75,7 +76,8 @@ def fit_network(
 
     `data` may be functions that each read one part, for more frames than memory holds. `start`
     is a model to fine-tune, after its offsets are refitted. The same call resumes from the folder
-    `checkpoints`. Held-out frames decide nothing; a twentieth of the rest picks the best epoch.
+    `checkpoints`. Held-out frames decide nothing; a twentieth of the rest picks the best epoch,
+    unless `validation` frames are given, as they should be if `start` was trained on `data`.
     """
     recipe, settings = recipe or Recipe(), preset_of(kind, preset, dict(sizes or {}))
     if start and (start.architecture != kind or sizes or preset != "small"):
@@ -83,8 +85,10 @@ def fit_network(
             f"The starting model is a {start.architecture}, and keeps its kind and sizes."
         )
     if kind == "pipnn":
+        if validation:
+            raise InputError("PIP-NN draws its own validation frames.")
         data = _of_one_molecule(data, start, invariants)
-    stream = Stream.of(data, holdout, seed)
+    stream = Stream.of(data, holdout, seed, validation)
     sample, lone = stream.sample, stream.lone
     if not recipe.energy_weight and not sample.has_forces.any():
         raise InputError(
@@ -147,9 +151,9 @@ def fit_network(
         )
     model = _with_offsets_refitted(model, judged)
     held = prediction_errors(model, stream.held, progress) if len(stream.held) else None
-    return NetworkFit(
-        model, prediction_errors(model, judged, progress), held, state.curve, state.ending
-    )
+    is_unchanged = state.best == state.curve[0]["loss"]
+    ending = "kept the starting weights" if is_unchanged else state.ending
+    return NetworkFit(model, prediction_errors(model, judged, progress), held, state.curve, ending)
 
 
 def _of_one_molecule(

@@ -27,7 +27,14 @@ class Stream:
     lone: Dataset  # free neutral atoms
 
     @classmethod
-    def of(cls, data: Dataset | Sequence[Part], holdout: float, seed: int) -> "Stream":
+    def of(
+        cls,
+        data: Dataset | Sequence[Part],
+        holdout: float,
+        seed: int,
+        chosen: Dataset | None = None,
+    ) -> "Stream":
+        """`chosen` are validation frames to use instead of a share of `data`."""
         sources = [lambda: data] if isinstance(data, Dataset) else data
 
         def divided(source: Part) -> tuple[Dataset, Dataset, Dataset, Dataset]:
@@ -37,7 +44,7 @@ class Stream:
             )[whole.molecule_index]
             rest, held = whole[~is_lone].split(holdout, seed)
             share = min(_VALIDATION_SHARE, _VALIDATION / len(sources) / max(1, len(rest)))
-            train, validation = rest.split(share if len(rest) >= 10 else 0, seed + 1)
+            train, validation = rest.split(share if len(rest) >= 10 and not chosen else 0, seed + 1)
             if len(validation) > 0.2 * len(rest):  # a few long trajectories
                 train, validation = (
                     rest[: -math.ceil(share * len(rest))],
@@ -61,6 +68,9 @@ class Stream:
         if sum(sizes) < 2:
             raise InputError("A network needs at least two frames that are not lone atoms.")
         sample, validation, held, lone = map(Dataset.concatenate, zip(*kept))
+        if chosen:
+            chosen.require_energies()
+            validation, digests = chosen, [*digests, chosen.digest()]
         parts: list[Part] = [lambda source=source: divided(source)[0] for source in sources]  # type: ignore[misc]
         return cls(
             [lambda: sample] if len(parts) == 1 else parts,

@@ -14,10 +14,10 @@ from pes_reference.single_points import Labels, SinglePoints, require_dielectric
 _HEAVIEST = 86
 _DAMPINGS = (0.4, 0.1)  # tblite's default, then a gentler one; neither changes the surface
 _SOLVENTS = (
-    "acetone acetonitrile aniline benzaldehyde benzene ch2cl2 chcl3 cs2 dioxane dmf dmso ethanol "
-    "ether ethylacetate furane hexadecane hexane methanol nitromethane octanol phenol thf toluene "
-    "water woctanol"
-).split()
+    "acetone", "acetonitrile", "aniline", "benzaldehyde", "benzene", "ch2cl2", "chcl3", "cs2",
+    "dioxane", "dmf", "dmso", "ethanol", "ether", "ethylacetate", "furane", "hexadecane", "hexane",
+    "methanol", "nitromethane", "octanol", "phenol", "thf", "toluene", "water", "woctanol",
+)  # fmt: skip
 _IONIC = 0.6  # e; an atom with so much charge may be part of a collapse
 _OVERSOLVATED, _FOR_A_CATION = 1.0, 1.6  # eV, and eV/e²: the models give bare cations other radii
 
@@ -56,7 +56,9 @@ class Xtb(Potential):
     @property
     def _options(self) -> list[tuple[str, object]]:
         values = self.accuracy, self.solvent, self.epsilon, self.cosmo
-        return [pair for pair in zip(("accuracy", "solvent", "epsilon", "cosmo"), values) if pair[1]]
+        return [
+            pair for pair in zip(("accuracy", "solvent", "epsilon", "cosmo"), values) if pair[1]
+        ]
 
     @property
     def name(self) -> str:

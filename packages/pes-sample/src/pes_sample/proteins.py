@@ -64,12 +64,11 @@ def read_protein(path: str | Path, ionised: bool = True) -> Protein:
     readers = {".pdb": _pdb_atoms, ".ent": _pdb_atoms, ".gro": _gro_atoms}
     if path.suffix.lower() not in readers or path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: must be a .pdb or .gro file of at most {MAX_BYTES // 10**6} MB.")
+    text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\N{NO-BREAK SPACE}", " ")
+    if not text.strip():
+        raise InputError(f"{path}: is empty.")
     try:
-        atoms = list(
-            readers[path.suffix.lower()](
-                path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-            )
-        )
+        atoms = list(readers[path.suffix.lower()](text.splitlines()))
         if not np.isfinite([atom[2] for atom in atoms]).all():
             raise ValueError("a coordinate is not finite")
     except (ValueError, IndexError) as error:

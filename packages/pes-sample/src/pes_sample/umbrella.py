@@ -15,7 +15,7 @@ from pes_data.units import BOLTZMANN
 from pes_sample.replicas import Dynamics, Replicas, Steering, run_dynamics
 
 _RAMP, _DISCARDED, _BLOCKS, _SAMPLES = 0.15, 0.3, 6, 1500
-_LEAST_OVERLAP, _FEWEST = 0.01, 20
+_LEAST_OVERLAP, _FEWEST, _MOST_OUTSIDE = 0.01, 20, 0.2
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,10 @@ def free_energy_profile(
     if not run.is_intact.all():
         raise ConvergenceError(
             f"Another bond broke in the window at {centres[np.argmin(run.is_intact)]:.2f} Å."
+        )
+    if (shares := run.outside.mean(axis=0)).max() > _MOST_OUTSIDE:
+        surface.require_inside(
+            run.positions[:, shares.argmax()], f"The window at {centres[shares.argmax()]:.2f} Å"
         )
     kept = run.coordinate[round(_DISCARDED * len(run.coordinate)) :]
     kept, heat = kept[:: 1 + len(kept) // _SAMPLES], BOLTZMANN * settings.temperature

@@ -100,7 +100,13 @@ def products(terms: Any, factors: Any, kinds: Any, values: Any, weights: Any, ou
         _copy(values, atom, own)
         for k in range(0, values.shape[2], LANES):
             for t in range(len(terms)):
-                a, b, c, row, target = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3], terms[t, 4]
+                a, b, c, row, target = (
+                    terms[t, 0],
+                    terms[t, 1],
+                    terms[t, 2],
+                    terms[t, 3],
+                    terms[t, 4],
+                )
                 weight = spread(factors[t]) * load(weights, (row, kinds[atom], k))
                 product = load(own, (a, k)) * load(own, (b, k)) * load(own, (c, k))
                 add_to(out, (atom, target, k), weight * product)
@@ -123,7 +129,13 @@ def products_gradient(
         _copy(values, atom, own)
         for k in range(0, values.shape[2], LANES):
             for t in range(len(terms)):
-                a, b, c, row, target = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3], terms[t, 4]
+                a, b, c, row, target = (
+                    terms[t, 0],
+                    terms[t, 1],
+                    terms[t, 2],
+                    terms[t, 3],
+                    terms[t, 4],
+                )
                 x, y, z = load(own, (a, k)), load(own, (b, k)), load(own, (c, k))
                 pull = spread(factors[t]) * load(slope, (atom, target, k))
                 add_to(by_weights, (row, kinds[atom], k), pull * (x * y) * z)

@@ -40,7 +40,9 @@ def atomic_energies(network: Any, graph: Graph, positions: Tensor) -> Tensor:
     features, energies = network.embedding(graph)[:, None], []
     for layer, (sums, powers) in enumerate(zip(network.densities, network.products)):
         paths = list(sums.weights)
-        strengths = sums.radial(radial) @ (paths[0].factor * torch.cat([m.weight for m in paths], 1))
+        strengths = sums.radial(radial) @ (
+            paths[0].factor * torch.cat([m.weight for m in paths], 1)
+        )
         density = operations.density(
             _density_terms(sums.paths),
             pairs,

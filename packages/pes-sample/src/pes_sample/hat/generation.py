@@ -10,10 +10,12 @@ from pes_core.progress import silent
 from pes_data import Dataset, Frame, InputError
 from pes_sample.conformers import find_conformers, sample_conformer
 from pes_sample.hat.systems import Transfer, intermolecular, intramolecular
+from pes_sample.peptides import library
 from pes_sample.structures import Structure, movable_hydrogens
 
 _STATES = ("start", "end", "mid", "mid")
 _TEST_EVERY, _TRIES = 6, 2000
+_SYSTEMS_FOR_EACH_MOLECULE, _MONOMERS = 25, 40
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,16 @@ class Sampling:
     temperature: float = 5000.0
     ionised: bool = True
     crest: bool = False
+
+
+def peptides_for(systems: int, seed: int) -> list[str]:
+    """Return enough of the library for so many systems: single residues first, then dipeptides."""
+    rng, every = np.random.default_rng(seed), library()
+    names = [
+        *rng.permutation(every[:_MONOMERS]).tolist(),
+        *rng.permutation(every[_MONOMERS:]).tolist(),
+    ]
+    return names[: max(min(systems // 2 + 1, _MONOMERS), systems // _SYSTEMS_FOR_EACH_MOLECULE)]
 
 
 def samples_of(name: str, level: Potential, sampling: Sampling, seed: Sequence[int]) -> Dataset:

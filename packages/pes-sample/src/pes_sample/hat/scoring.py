@@ -1,0 +1,97 @@
+"""A model's errors on labelled paths, by group of systems."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core import EvaluationError, Potential, Progress
+from pes_core.progress import silent
+from pes_data import Dataset, FloatArray, InputError
+from pes_sample.hat.barriers import scan_barriers, whole_paths
+
+
+@dataclass(frozen=True)
+class Score:
+    """Mean absolute errors in eV and eV/Å, over the systems of one group."""
+
+    group: str
+    refused: int
+    energy_mae: float
+    force_mae: float | None
+    outside_share: float
+    labelled: FloatArray  # (systems, 2): left and right barriers
+    predicted: FloatArray
+
+    @property
+    def barrier_mae(self) -> tuple[float, float | None]:
+        """The mean and its standard error. A system's two barriers are one trial."""
+        each = np.abs(self.predicted - self.labelled).mean(axis=1)
+        error = float(each.std(ddof=1) / len(each) ** 0.5) if len(each) > 1 else None
+        return float(each.mean()), error
+
+
+def score_paths(
+    model: Potential | Dataset, data: Dataset, small: int, progress: Progress = silent
+) -> tuple[list[Score], dict[str, str]]:
+    """Return the scores, and why each system that is left out was refused.
+
+    Protein parents and children are groups; other systems are divided at `small` atoms. A data set
+    stands for the level of its labels. Only a fit to the level of `data` shares its zero of energy,
+    so anything else is first shifted to the mean of each path.
+    """
+    paths, reasons = whole_paths(data), {}
+    groups, refused = defaultdict(list), Counter[str]()
+    others = whole_paths(model) if isinstance(model, Dataset) else {}
+    is_own = not isinstance(model, Dataset) and model.describe().get("level") == data.level
+
+    def predicted(name: str, path: Dataset) -> tuple[FloatArray, FloatArray, float]:
+        if not isinstance(model, Dataset):
+            surface = model.in_float32().surface(path.molecule, path.positions[0])
+            outside = float(surface.outside(path.positions).mean())
+            return *surface.energy_and_forces(path.positions), outside
+        if name in others and np.array_equal(
+            (other := model[others[name]]).positions, path.positions
+        ):
+            return other.energies, other.forces, 0.0
+        raise InputError("The relabelled folder lacks it.")
+
+    for done, (name, rows) in enumerate(paths.items(), 1):
+        path = data[rows]
+        kind, is_small = path[0].columns.get("kind"), path.molecule.n_atoms <= small
+        group = kind if kind in ("parent", "child") else f"{'≤' if is_small else '>'} {small} atoms"
+        try:
+            energies, forces, outside = predicted(name, path)
+        except (InputError, EvaluationError) as error:
+            reasons[name] = str(error)
+            refused[group] += 1
+            continue
+        misses = energies - path.energies
+        errors = misses - (0 if is_own else misses.mean()), forces - path.forces
+        groups[group].append(
+            [
+                *(np.abs(values).mean() for values in errors),
+                outside,
+                *scan_barriers(path.energies),
+                *scan_barriers(energies),
+            ]
+        )
+        progress("Testing", done, len(paths))
+    if not groups:
+        raise InputError(f"No test system could be compared. {next(iter(reasons.values()), '')}")
+    scores = []
+    for group in sorted(groups, reverse=True):
+        table = np.array(groups[group])
+        energy, force, outside = table[:, :3].mean(axis=0).tolist()
+        scores.append(
+            Score(
+                group,
+                refused[group],
+                energy,
+                force if np.isfinite(force) else None,
+                outside,
+                table[:, 3:5],
+                table[:, 5:],
+            )
+        )
+    return scores, reasons
