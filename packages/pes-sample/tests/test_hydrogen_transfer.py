@@ -139,9 +139,14 @@ def test_fragments_of_proteins(name, chains, shared_data):
             1,
             [],
         )
-    data = cut_systems(protein, 8, 130)
+    data = cut_systems(protein, 25, 130)
     starts = [Transfer.of(frame) for frame in data if frame.columns["image"] == 0]
-    assert len(starts) == 16
+    assert len(starts) == 50
+    for one in starts:
+        # A carbonyl that is closed with hydrogen would be an aldehyde, which no protein has.
+        gaps, numbers = np.linalg.norm(one.start[:, None] - one.start, axis=2), one.molecule.numbers
+        touches = [((gaps < 1.3) & (numbers == z)).any(axis=1) for z in (1, 8)]
+        assert not np.any((numbers == 6) & touches[0] & touches[1])
     for parent, child in zip(starts[::2], starts[1::2]):
         assert len(child.start) <= len(parent.start) and parent.molecule.multiplicity == 2
         np.testing.assert_array_equal(

@@ -25,6 +25,7 @@ class Protein:
     mol: Any
     residues: list[str]  # of each atom
     skipped: list[str]
+    loose_ends: frozenset[int]  # atoms with a hydrogen in place of a residue that is missing
 
 
 def _element(name: str) -> str:
@@ -76,6 +77,7 @@ def read_protein(path: str | Path, ionised: bool = True) -> Protein:
             f"{path}: does not keep to the format's fixed columns ({error})."
         ) from error
     whole, residues, places, skipped = chem.RWMol(), list[str](), list[Any](), []
+    dropped: list[list[float]] = []
     for count, ((name, number), members) in enumerate(
         groupby((a for a in atoms if a[0][0] not in _SOLVENT), key=lambda atom: atom[0])
     ):
@@ -86,6 +88,7 @@ def read_protein(path: str | Path, ionised: bool = True) -> Protein:
             )
         except InputError as error:
             skipped.append(f"{label}: {error}")
+            dropped += [atom[2] for atom in heavy]
             continue
         whole.InsertMol(template)
         residues += [f"{label} #{count}"] * len(positions)
@@ -102,7 +105,10 @@ def read_protein(path: str | Path, ionised: bool = True) -> Protein:
     owners = [
         atom.GetNeighbors()[0].GetIdx() for atom in mol.GetAtoms() if atom.GetAtomicNum() == 1
     ]
-    return Protein(mol, residues + [residues[owner] for owner in owners], skipped)
+    gaps = KDTree(np.reshape(dropped, (-1, 3))).query(places)[0]
+    aldehydes = mol.GetSubstructMatches(chem.MolFromSmarts("[CX3H1]=O"), maxMatches=10**7)
+    loose = frozenset([*np.flatnonzero(gaps < _BOND).tolist(), *(match[0] for match in aldehydes)])
+    return Protein(mol, residues + [residues[owner] for owner in owners], skipped, loose)
 
 
 def _matched(

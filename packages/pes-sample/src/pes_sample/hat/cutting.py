@@ -30,6 +30,8 @@ def cut_systems(protein: Protein, count: int, max_atoms: int, seed: int = 0) -> 
         parent = _closed(
             mol, _with_caps(mol, set().union(*(members[name] for name in names))), None
         )
+        if parent & protein.loose_ends:
+            continue
         child = _closed(mol, _within(mol, ends, _CHILD_BONDS) & parent, parent)
         systems = (
             [_capped(mol, positions, atoms, moving, removed) for atoms in (parent, child)]
@@ -51,7 +53,8 @@ def cut_systems(protein: Protein, count: int, max_atoms: int, seed: int = 0) -> 
             break
     if not frames:
         raise InputError(
-            f"No two transferable hydrogens give a fragment of at most {max_atoms} atoms."
+            f"No two transferable hydrogens give a fragment of at most {max_atoms} atoms, away "
+            "from the breaks in the chains."
         )
     return Dataset.from_frames(frames)
 
