@@ -265,7 +265,7 @@ def test_scores_of_a_scaled_surface():
 
 
 def test_disagreement_is_measured_along_steered_dynamics():
-    found = explore(Scaled(1), [Scaled(0.9), Scaled(1.1)], {"a": SYSTEM}, Dynamics(time=400), 5.0)
+    found = explore([Scaled(0.9), Scaled(1.1)], {"a": SYSTEM}, Dynamics(time=400), 5.0)
     forces = np.linalg.norm(MODEL.energy_and_forces(found.frames.positions)[1], axis=2)
     np.testing.assert_allclose(found.spreads, 0.02**0.5 * forces.max(axis=1))
 

@@ -89,9 +89,9 @@ def refine(
 
     def visited(potential: Potential, number: int) -> Visited:
         rows = np.random.default_rng([options.seed, number]).permutation(len(starts))[:systems]
-        members = potential.members if isinstance(potential, Committee) else ()
+        members = potential.members if isinstance(potential, Committee) else [potential]
         chosen = {f"round{number}-{i}": starts[i] for i in rows}
-        return explore(potential, members, chosen, settings, stiffness, progress)
+        return explore(members, chosen, settings, stiffness, progress)
 
     def first() -> pes_sample.Wanted:
         return pes_sample.Wanted(visited(start, 0).doubtful(0, points), "steered dynamics")

@@ -31,19 +31,19 @@ class Visited:
 
 
 def explore(
-    potential: Potential,
     members: Sequence[Potential],
     systems: Mapping[str, Transfer],
     settings: Dynamics,
     stiffness: float,
     progress: Progress = silent,
 ) -> Visited:
-    """Steer each system on `potential`. With no `members` to compare, the spreads are random."""
+    """Steer each system on the first member. If that is the only one, the spreads are random."""
     parts, spreads, rng = [], [], np.random.default_rng(settings.seed)
     for name, one in systems.items():
+        surfaces = [member.in_float32().surface(one.molecule) for member in members]
         try:
             frames = run_dynamics(
-                potential.in_float32().surface(one.molecule),
+                surfaces[0],
                 one.start,
                 settings,
                 Steering(one.atoms, stiffness),
@@ -52,10 +52,9 @@ def explore(
         except GeometryError as error:
             frames, spread = error.geometries[:1], np.array([np.inf])
         else:
-            surfaces = [member.in_float32().surface(one.molecule) for member in members]
             spread = (
                 force_disagreement(surfaces, frames.positions)
-                if surfaces
+                if len(surfaces) > 1
                 else 1 + rng.random(len(frames))
             )
         stretches = _STRETCHES * np.arange(len(frames)) // len(frames)
