@@ -48,6 +48,9 @@ def test_the_study_in_small(shell, tmp_path):
     ]
     assert row["systems"] == 2 and row["training_frames"] < 30
     (model,) = (tmp_path / "a/models").iterdir()
+    brief = ("--systems", 1, "--replicas", 1, "--time", 0.01)
+    (checked,) = shell.json("pes-hat", "steer", model, "a", *brief)["systems"].values()
+    assert checked["force_mae_ev_per_a"] > 0.01 and checked["energy_error_range_ev"] > 0
     quick = (
         "--rounds",
         2,

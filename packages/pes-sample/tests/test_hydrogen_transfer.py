@@ -19,7 +19,8 @@ from pes_sample.hat.systems import CLEARANCE, Transfer
 from pes_sample.peptides import AMINO_ACIDS, library
 from pes_sample.proteins import read_protein
 from pes_sample.replicas import Dynamics, Steering, run_dynamics
-from pes_sample.restraint import transfer_coordinate
+from pes_sample.restraint import Restrained, transfer_coordinate
+from pes_sample.spot_check import spot_check
 from pes_sample.structures import Structure, movable_hydrogens
 from pes_sample.umbrella import free_energy_profile
 
@@ -270,12 +271,36 @@ def test_disagreement_is_measured_along_steered_dynamics():
     np.testing.assert_allclose(found.spreads, 0.02**0.5 * forces.max(axis=1))
 
 
+def test_a_spot_check_recovers_a_known_bias():
+    stretched = START + np.linspace(0, 0.6, 4)[:, None, None] * [[0, 0, 0], [1, 0, 0], [0, 0, 0]]
+    level = Restrained(MODEL, (0, 1, 2), 2.0)
+    found = spot_check(MODEL, level, np.array([stretched[::-1]] * 9), 3)
+    q = transfer_coordinate(stretched, (0, 1, 2))
+    assert found.misses.shape == (3, 4) and found.energy_range == pytest.approx(np.ptp(q**2))
+    np.testing.assert_allclose(found.along((0, 1, 2), q), q**2)
+
+
 def test_doubtful_frames_are_spread_over_the_trajectories():
     frames = Dataset.from_arrays(MODEL.molecule, [START] * 6)
     frames = frames.with_columns(system=list("aaabbc"), row=list(range(6)))
     visited = Visited(frames, np.array([7, 9, 8, 2, 3, 0.1]))
     assert visited.doubtful(1, 3).columns["row"].tolist() == [1, 4, 2]
     assert len(visited.doubtful(1, 99)) == 5
+
+
+def test_an_uneven_transfer_has_its_saddle_early():
+    class Uneven(Surface):
+        """A double well in q with its top at −0.35 Å, beside a soft bend."""
+
+        def _energy(self, batch):
+            q, arms = transfer_coordinate(batch, (0, 1, 2)) + 0.35, batch[:, [0, 2]] - batch[:, [1]]
+            r = np.linalg.norm(arms, axis=2)
+            cosine = (arms[:, 0] * arms[:, 1]).sum(1) / r.prod(1)
+            return 16 * (q**2 - 0.25) ** 2 + 5 * (r.sum(1) - 2.8) ** 2 + (cosine + 0.8) ** 2
+
+    found = true_barrier(Uneven(MODEL.molecule), SYSTEM)
+    assert transfer_coordinate(found.saddle.positions, (0, 1, 2)) == pytest.approx(-0.35, abs=1e-3)
+    assert found.heights == pytest.approx((1, 1), abs=1e-4)
 
 
 def test_true_barrier_of_methane_and_methyl():

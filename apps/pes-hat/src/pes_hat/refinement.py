@@ -8,8 +8,8 @@ from typer import Argument, Option
 from pes_cli.commands.md import DynamicsOptions
 from pes_cli.console import note, progress_bars, show
 from pes_cli.options import Scheduler
-from pes_hat.dynamics import Stiffness, read_systems
 from pes_hat.generate import SOLVATED_XTB, Folder
+from pes_hat.systems import Stiffness, read_systems
 
 _OLD_FOR_A_NEW = 10  # new frames are repeated until they have this share of the training
 

@@ -50,7 +50,9 @@ def true_barrier(surface: Surface, system: Transfer, progress: Progress = silent
     """Climb the relaxed scan of q to its top, find the saddle, and descend to both sides."""
     saddle = find_saddle(surface, _top_of_scan(surface, system, progress), _MAX_FORCE, progress)
     mode = saddle.modes.vectors[0] / np.sqrt(surface.molecule.masses)[:, None]
-    sides = [_downhill(surface, saddle.positions + sign * 0.1 * mode, _MAX_FORCE / 5) for sign in (1, -1)]
+    sides = [
+        _downhill(surface, saddle.positions + sign * 0.1 * mode, _MAX_FORCE / 5) for sign in (1, -1)
+    ]
     sides.sort(key=lambda positions: float(transfer_coordinate(positions, system.atoms)))
     before, after = transfer_coordinate(np.array(sides), system.atoms)
     if not before < 0 < after:

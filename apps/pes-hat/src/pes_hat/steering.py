@@ -1,0 +1,117 @@
+"""pes-hat steer: free and steered dynamics of the test systems."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from pes_cli.commands.md import DynamicsOptions
+from pes_cli.console import note, progress_bars, show
+from pes_cli.options import SurfaceName, check_outputs
+from pes_hat.systems import (
+    Check,
+    Chosen,
+    Stiffness,
+    Systems,
+    advise,
+    level_to_check,
+    read_systems,
+)
+
+_CHECKED_IN_A_REPLICA = 6
+
+
+def steer(
+    name: SurfaceName,
+    path: Systems,
+    *,
+    system: Chosen = None,
+    systems: Annotated[int, Option(min=1, help="Without --system, take the first so many.")] = 5,
+    replicas: Annotated[int, Option(help="Of each system, run in one batch.")] = 5,
+    stiffness: Stiffness = 5.0,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A folder for the trajectories.")
+    ] = None,
+    check: Check = "auto",
+    options: DynamicsOptions,
+) -> None:
+    """Pull the hydrogen from donor to acceptor, and count transfers. Stiffness 0 is free
+    dynamics."""
+    from pes_cli.views import md
+    from pes_core import load
+    from pes_data import PesError, write
+    from pes_sample.replicas import Steering, run_dynamics
+    from pes_sample.spot_check import spot_check
+
+    check_outputs([options.report], [name, path])
+    settings, potential = options.prepared(replicas), load(name).in_float32()
+    level = level_to_check(check, potential)
+    runs, results = {}, dict[str, dict[str, Any]]()
+    with progress_bars() as progress:
+        for key, one in read_systems(path, system, systems).items():
+            try:
+                surface = potential.surface(one.molecule, one.start)
+                steering = Steering(one.atoms, stiffness)
+                run = run_dynamics(surface, one.start, settings, steering, progress)
+                results[key] = {"atoms": len(one.start), **md.keys(run)}
+                if level:
+                    truth = level.surface(one.molecule, one.start)
+                    found = spot_check(
+                        surface, truth, run.positions, _CHECKED_IN_A_REPLICA, progress
+                    )
+                    results[key]["force_mae_ev_per_a"] = found.force_mae
+                    results[key]["energy_error_range_ev"] = found.energy_range
+            except PesError as failure:
+                note(f"{key} failed: {failure}")
+                results[key] = {"failure": str(failure)}
+                continue
+            runs[key] = run
+            if output:
+                write(
+                    output / (re.sub(r"\W", "_", key) + ".h5"),
+                    runs[key].frames().with_columns(system=key),
+                )
+    if not runs:
+        raise PesError("Every system failed.")
+    shares = [results[key].get("transfers", 0) / replicas for key in results]
+    rate = sum(shares) / len(shares)
+    # Replicas of one system are alike, so the systems are the independent trials.
+    error = (
+        (sum((share - rate) ** 2 for share in shares) / (len(shares) * (len(shares) - 1))) ** 0.5
+        if len(set(shares)) > 1
+        else None
+    )
+    checked = {
+        "force_mae_ev_per_a": "force MAE / meV Å⁻¹",
+        "energy_error_range_ev": "ΔE error / meV",
+    }
+    checked = checked if level else {}
+    header = ("system", "atoms", "transfers", "intact", "temperature / K", "outside")
+    rows: list[Any] = [(*header, *checked.values())]
+    rows += [
+        (
+            key,
+            r["atoms"],
+            f"{r['transfers']} of {replicas}",
+            r["intact"],
+            f"{r['temperature_k']:.0f}",
+            f"{r['outside_share']:.0%}",
+            *(f"{1000 * r[column]:.0f}" for column in checked),
+        )
+        for key, r in results.items()
+        if key in runs
+    ]
+    advise(max(r.get("energy_error_range_ev", 0) for r in results.values()))
+    total = [
+        ("success rate", f"{rate:.2f}" + ("" if error is None else f" ± {error:.2f}")),
+        ("failed systems", len(results) - len(runs)),
+    ]
+    show(
+        {"success_rate": rate, "success_rate_error": error, "systems": results},
+        options.as_json,
+        rows,
+        total,
+    )
+    if options.report:
+        md.report(runs, rows).write(options.report)

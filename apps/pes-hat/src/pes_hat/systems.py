@@ -1,0 +1,59 @@
+"""What the commands that run reactions share: their systems, and the level to check against."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from pes_cli.console import note
+from pes_hat.generate import SOLVATED_XTB
+
+if TYPE_CHECKING:
+    from pes_core import Potential
+    from pes_sample.hat.systems import Transfer
+
+Systems = Annotated[
+    Path, Argument(metavar="SYSTEMS", help="A folder of pes-hat, or a file of its frames.")
+]
+Chosen = Annotated[list[str] | None, Option("--system", help="Such as test3. Repeatable.")]
+One = Annotated[str | None, Option("--system", help="Such as test3.  [default: the first]")]
+Stiffness = Annotated[float, Option(help="Of the restraint on r(D-H) − r(H-A), in eV/Å².")]
+Check = Annotated[
+    str,
+    Option(
+        metavar="SURFACE", help="Compare frames with it, or none. auto: the xTB that was fitted."
+    ),
+]
+_WORTH_A_WORD = 0.3  # eV
+
+
+def level_to_check(check: str, potential: "Potential") -> "Potential | None":
+    from pes_core import load
+
+    if check.lower() != "auto":
+        return None if check.lower() == "none" else load(check)
+    level = load(SOLVATED_XTB)
+    return level if potential.describe().get("level") == level.level != potential.level else None
+
+
+def advise(error: float) -> None:
+    if error > _WORTH_A_WORD:
+        note(f"On these frames the surface is wrong by up to {error:.1f} eV. See pes-hat refine.")
+
+
+def read_systems(path: Path, names: list[str] | None, count: int) -> "dict[str, Transfer]":
+    from pes_data import InputError, read
+    from pes_sample.hat.systems import Transfer
+
+    starts = (
+        f
+        for f in read(path / "test.h5" if path.is_dir() else path, labels=False)
+        if not f.columns.get("image") and f.columns.get("state") not in ("mid", "end")
+    )
+    found = {str(frame.columns.get("system", number)): frame for number, frame in enumerate(starts)}
+    if (unknown := [name for name in names or () if name not in found]) or not found:
+        raise InputError(
+            f"{path} has no system {unknown[0] if unknown else 'at its start'}; it has "
+            f"{', '.join(list(found)[:8])}."
+        )
+    return {name: Transfer.of(found[name]) for name in names or list(found)[:count]}

@@ -1,0 +1,55 @@
+"""A fitted surface against its level of theory, on frames of its own dynamics.
+
+Dynamics seek out where a fit lies too low, so errors on test frames say little about them.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core import EvaluationError, Progress, Surface
+from pes_core.progress import silent
+from pes_data import FloatArray
+from pes_sample.restraint import transfer_coordinate
+
+
+@dataclass(frozen=True)
+class SpotCheck:
+    positions: FloatArray  # (frames, replicas, n_atoms, 3)
+    misses: (
+        FloatArray  # (frames, replicas), eV: the level minus the fit; NaN where the level failed
+    )
+    force_mae: float  # eV/Å
+
+    @property
+    def energy_range(self) -> float:
+        """The largest error of an energy difference between two of the frames, in eV."""
+        return float(np.nanmax(self.misses) - np.nanmin(self.misses))
+
+    def along(self, atoms: Sequence[int], coordinate: FloatArray) -> FloatArray:
+        """Return the replicas' mean misses at values of q. If the replicas are umbrella windows,
+        that is the first-order correction to their free energy, up to a constant."""
+        known = np.isfinite(self.misses).any(axis=0)
+        q = transfer_coordinate(self.positions[:, known], atoms).mean(axis=0)
+        means, order = np.nanmean(self.misses[:, known], axis=0), np.argsort(q)
+        return np.interp(coordinate, q[order], means[order])
+
+
+def spot_check(
+    fit: Surface, level: Surface, positions: FloatArray, count: int, progress: Progress = silent
+) -> SpotCheck:
+    """Compare `count` evenly spaced frames of `positions` (frames, replicas, n_atoms, 3)."""
+    positions = positions[np.unique(np.linspace(0, len(positions) - 1, count).round().astype(int))]
+    energies, forces = fit.energy_and_forces(positions)
+    misses, force_errors = np.full(energies.shape, np.nan), []
+    for done, index in enumerate(np.ndindex(misses.shape), 1):
+        with suppress(EvaluationError):
+            energy, force = level.energy_and_forces(positions[index])
+            misses[index] = energy - energies[index]
+            force_errors.append(np.abs(force - forces[index]).mean())
+        progress("Checking frames", done, misses.size)
+    if not force_errors:
+        raise EvaluationError("The level of theory failed on every frame that was checked.")
+    return SpotCheck(positions, misses, float(np.mean(force_errors)))
