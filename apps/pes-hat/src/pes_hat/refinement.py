@@ -25,7 +25,7 @@ def refine(
     rounds: Annotated[int, Option(min=1, max=200, help="At most.")] = 5,
     systems: Annotated[int, Option(min=1, max=10_000, help="Steered in a round.")] = 4,
     points: Annotated[int, Option(min=1, max=100_000, help="Labels in a round, at most.")] = 100,
-    threshold: Annotated[float, Option(min=0, help="Spread of an atom's force, in eV/Å.")] = 0.2,
+    threshold: Annotated[float, Option(min=0, help="Spread of an atom's force, in eV/Å.")] = 0.1,
     committee: Annotated[
         int, Option(min=2, max=100, help="Copies, fine-tuned on different frames.")
     ] = 3,
