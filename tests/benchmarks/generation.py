@@ -21,9 +21,10 @@ inside, single_point = [], _XtbSurface._single_point
 
 def timed(*arguments):
     start = time.perf_counter()
-    result = single_point(*arguments)
-    inside.append(time.perf_counter() - start)
-    return result
+    try:
+        return single_point(*arguments)
+    finally:  # a call that does not converge is the slowest of all
+        inside.append(time.perf_counter() - start)
 
 
 def seconds(threads):
