@@ -6,6 +6,7 @@ from pes_core.errors import (
     GeometryError,
     HoleError,
     OutsideDataError,
+    TransientError,
 )
 from pes_core.loading import load
 from pes_core.metrics import Errors, prediction_errors
@@ -31,6 +32,7 @@ __all__ = [
     "Progress",
     "StationaryPoint",
     "Surface",
+    "TransientError",
     "find_minimum",
     "find_saddle",
     "load",

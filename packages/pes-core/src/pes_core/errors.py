@@ -11,6 +11,13 @@ class EvaluationError(PesError):
     """A surface could not give an energy, as when an SCF fails."""
 
 
+class TransientError(EvaluationError):
+    """A failure that may pass: a time-out, a killed program or worker, too little memory or disk.
+
+    A label that fails in this way is tried again by the next run.
+    """
+
+
 class GeometryError(PesError):
     """A failure that particular geometries caused. Label `geometries` and refit to mend it."""
 
