@@ -1,11 +1,9 @@
 """Physical checks that catch wrong coordinates, units and signs when a file is read."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from pes_data import units
-from pes_data.arrays import FloatArray, IntArray
+from pes_data.arrays import FloatArray
 from pes_data.dataset import Dataset
 from pes_data.elements import covalent_radius
 from pes_data.errors import InputError
@@ -15,7 +13,7 @@ CLOSEST_APPROACH = 0.3  # Å; the bond in H2 is 0.74
 _REPULSION = 20.0  # eV above the median energy
 _NOBLE_GASES = (2, 10, 18, 36, 54, 86)
 _BLOCK = 50_000  # frames
-_IMBALANCE, _NOISE, _STRONGEST = 0.15, 0.1, 8.0  # a share; eV/Å
+_STRONGEST = 8.0  # eV/Å
 _SAMPLE = 1000  # frames compared with their neighbours
 _LARGEST_COMPARED = 100  # atoms
 _SLOPE_CAUSES = {
@@ -38,41 +36,6 @@ def nearest_neighbours(positions: FloatArray) -> tuple[FloatArray, FloatArray]:
             distance[frames, atom] = np.sqrt(squares.min(axis=1))
             neighbour[frames, atom] = squares.argmin(axis=1)
     return distance, neighbour
-
-
-def _in_blocks(data: Dataset) -> Iterator[tuple[IntArray, Dataset]]:
-    for rows in np.array_split(np.arange(len(data)), 1 + len(data) // _BLOCK):
-        for own, part in (data if len(rows) == len(data) else data[rows]).by_molecule():
-            yield rows[own], part
-
-
-def check_balance(data: Dataset) -> None:
-    """Refuse forces that would push or turn a free molecule."""
-    for rows, part in _in_blocks(data):
-        if part.molecule.n_atoms < 2 or not part.has_forces.any():
-            continue
-        arms, forces = centred(part.positions, np.ones(part.molecule.n_atoms)), part.forces
-        sizes = np.sqrt(np.vecdot(forces, forces))
-        sums = {
-            "force": (
-                forces.sum(axis=1),
-                sizes,
-                "Some atoms may have been fixed or left out, or the columns are not forces.",
-            ),
-            "torque": (
-                np.cross(arms, forces).sum(axis=1),
-                sizes * np.sqrt(np.vecdot(arms, arms)),
-                "The forces may belong to another orientation or atom order.",
-            ),
-        }
-        for name, (total, terms, cause) in sums.items():
-            net = np.linalg.norm(total, axis=1)
-            if (wrong := net > _IMBALANCE * np.linalg.norm(terms, axis=1) + _NOISE).any():
-                frame = np.argmax(wrong)
-                raise InputError(
-                    f"frame {rows[frame]} has a net {name} of {net[frame]:.3g} "
-                    f"eV{'/Å' * (name == 'force')}. {cause}"
-                )
 
 
 def check_magnitudes(data: Dataset) -> None:
@@ -108,7 +71,7 @@ def check_magnitudes(data: Dataset) -> None:
 def check_geometries(data: Dataset, length_unit_stated: bool) -> None:
     """Refuse overlapping atoms, and coordinates that can only be in bohr."""
     shortest = []
-    for rows, part in _in_blocks(data):
+    for rows, part in data.in_blocks():
         numbers = part.molecule.numbers
         if len(numbers) < 2:
             continue

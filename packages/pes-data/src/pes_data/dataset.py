@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import polars
 
 GROUP_COLUMNS = ("system", "trajectory")
+_BLOCK = 50_000  # frames
 Column = NDArray[np.object_]
 
 
@@ -254,6 +255,12 @@ class Dataset:
             order = np.argsort(self.molecule_index, kind="stable")
             for rows in np.split(order, np.flatnonzero(np.diff(self.molecule_index[order])) + 1):
                 yield rows, self[rows]
+
+    def in_blocks(self) -> Iterator[tuple[IntArray, "Dataset"]]:
+        """Like `by_molecule`, in parts small enough for work on every atom at once."""
+        for rows in np.array_split(np.arange(len(self)), 1 + len(self) // _BLOCK):
+            for own, part in (self if len(rows) == len(self) else self[rows]).by_molecule():
+                yield rows[own], part
 
     def with_columns(self, **columns: Any) -> "Dataset":
         """Add or replace columns; each is one value for all frames, or one per frame."""

@@ -11,6 +11,10 @@ class InputError(PesError, ValueError):
     """A file, molecule or option is wrong."""
 
 
+class UnstatedError(InputError):
+    """The charge or the spin is needed, and nobody has stated it."""
+
+
 def require_positive(**values: float | None) -> None:
     """Refuse any value, other than None, that is not a finite number above zero."""
     for name, value in values.items():

@@ -18,6 +18,7 @@ import numpy as np
 from pes_data import checks, npz, programs
 from pes_data.ase_files import read_ase
 from pes_data.atomic import atomic_path, require_writable
+from pes_data.balance import check_balance
 from pes_data.dataset import Dataset, Frame
 from pes_data.errors import InputError
 from pes_data.molecule import Molecule
@@ -163,7 +164,7 @@ def _read_foreign(path: Path, options: ReadOptions) -> Dataset:
             with _opened(path) as file:
                 data, stated = _read_text(file, options)
         checks.check_geometries(data, "length" in stated)
-        checks.check_balance(data)
+        check_balance(data)
         if "energy" not in stated:
             checks.check_magnitudes(data)
         checks.check_labels(data, "energy" in stated)

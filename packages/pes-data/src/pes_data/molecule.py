@@ -9,20 +9,34 @@ from numpy.typing import ArrayLike
 
 from pes_data import elements
 from pes_data.arrays import FloatArray, IntArray, frozen
-from pes_data.errors import InputError
+from pes_data.errors import InputError, UnstatedError
+from pes_data.state import State
+
+# Neutral atoms and small molecules whose ground state is not of the lowest multiplicity.
+_HIGH_SPIN = {
+    **dict.fromkeys(["C", "Si", "Ge", "Sn", "Pb", "O", "S", "Se", "Te", "Ti", "Ni", "Pt"], 3),
+    **dict.fromkeys(["N", "P", "As", "Sb", "Bi", "V", "Co"], 4),
+    **dict.fromkeys(["O2", "S2", "OS", "Se2", "B2", "Al2", "Si2", "HN", "HP", "FN", "ClN"], 3),
+    **dict.fromkeys(["CH2", "C2O", "CN2"], 3),
+    "Fe": 5,
+    "Mn": 6,
+    "Cr": 7,
+}
 
 
 class Molecule:
     """Elements in the user's order, with masses (u), total charge and spin multiplicity.
 
-    Masses default to the most abundant isotopes, and the multiplicity to the lowest possible.
+    Masses default to the most abundant isotopes. A charge that is not given counts as 0, and a
+    multiplicity as the lowest possible; `state` remembers which were given, and equality does not
+    depend on that.
     """
 
     def __init__(
         self,
         numbers: ArrayLike,
         masses: ArrayLike | None = None,
-        charge: int = 0,
+        charge: int | None = None,
         multiplicity: int | None = None,
     ) -> None:
         self.numbers: IntArray = frozen(np.array(numbers, dtype=np.int64))
@@ -37,6 +51,8 @@ class Molecule:
             np.isfinite(self.masses) & (self.masses > 0)
         ):
             raise InputError("A molecule needs one positive mass for each atom.")
+        given = State(charge, multiplicity)
+        charge = charge or 0
         electrons = int(self.numbers.sum()) - charge
         if multiplicity is None:
             multiplicity = 1 + electrons % 2
@@ -49,11 +65,15 @@ class Molecule:
             )
         self.charge = int(charge)
         self.multiplicity = int(multiplicity)
+        self.state = State(
+            None if given.charge is None else self.charge,
+            None if given.multiplicity is None else self.multiplicity,
+        )
         self._key = (self.numbers.tobytes(), self.masses.tobytes(), self.charge, self.multiplicity)
 
     @classmethod
     def from_symbols(
-        cls, symbols: Iterable[str], charge: int = 0, multiplicity: int | None = None
+        cls, symbols: Iterable[str], charge: int | None = None, multiplicity: int | None = None
     ) -> "Molecule":
         """Build from labels such as `["O", "H", "D"]` or `"O H D"`."""
         labels = symbols.split() if isinstance(symbols, str) else symbols
@@ -81,8 +101,42 @@ class Molecule:
         """Formula, charge and multiplicity: what fixes the Born-Oppenheimer surface."""
         return self.formula, self.charge, self.multiplicity
 
+    @property
+    def ground_multiplicity(self) -> int:
+        """That of a known high-spin ground state, as of O2, CH2 or N; otherwise the lowest."""
+        lowest = 1 + (int(self.numbers.sum()) - self.charge) % 2
+        return lowest if self.charge else _HIGH_SPIN.get(self.formula, lowest)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether what nobody stated cannot safely be taken as neutral and of the lowest spin."""
+        if self.state.multiplicity is not None:
+            return False
+        is_odd = self.state.charge is None and self.multiplicity > 1
+        return is_odd or self.ground_multiplicity != self.multiplicity
+
+    def settled(self) -> "Molecule":
+        """Return the molecule with charge and spin counted as stated, or ask for them.
+
+        Whatever computes with the electrons calls this first.
+        """
+        if not self.is_in_doubt:
+            return self.in_state(State(self.charge, self.multiplicity))
+        if self.ground_multiplicity != self.multiplicity:
+            raise UnstatedError(
+                f"The ground state of neutral {self.formula} has multiplicity "
+                f"{self.ground_multiplicity}, and no multiplicity is stated. State it."
+            )
+        raise UnstatedError(
+            f"Neutral {self.formula} has an odd number of electrons, and neither charge nor "
+            "multiplicity is stated. State the charge: 0 for the radical, or that of the ion."
+        )
+
+    def in_state(self, state: State) -> "Molecule":
+        return Molecule(self.numbers, self.masses, state.charge, state.multiplicity)
+
     def with_masses(self, masses: ArrayLike) -> "Molecule":
-        return Molecule(self.numbers, masses, self.charge, self.multiplicity)
+        return Molecule(self.numbers, masses, self.state.charge, self.state.multiplicity)
 
     def with_isotopes(self, isotopes: Mapping[int, str | float]) -> "Molecule":
         """Substitute atoms (counted from 0) by an isotope label (`D`, `18O`) or a mass in u."""
@@ -106,7 +160,7 @@ class Molecule:
     def reordered(self, order: ArrayLike) -> "Molecule":
         """Return the molecule whose atom i is this one's atom `order[i]`."""
         index = np.asarray(order)
-        return Molecule(self.numbers[index], self.masses[index], self.charge, self.multiplicity)
+        return Molecule(self.numbers[index], self.masses[index]).in_state(self.state)
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values for which `Molecule(**values)` equals this one."""
