@@ -22,7 +22,7 @@ from pes_sample import (
     sample_normal_modes,
 )
 
-OH = Molecule.from_symbols("O H")
+OH = Molecule.from_symbols("O H", charge=0)
 HARMONIC = load("harmonic").surface(OH)
 MINIMUM = find_minimum(HARMONIC, np.array([[0, 0, 0], [0, 0, 1.0]]))
 
@@ -43,6 +43,8 @@ class Counting(Potential):
         owner = self
 
         class Counted(Surface):
+            is_costly = True
+
             def _energy_and_forces(self, batch):
                 owner.calls += 1
                 if owner.calls == owner.interrupt_at:

@@ -40,8 +40,8 @@ def check_deaths(potential, workers, folder):
     done = label(potential, DATA, store=LabelStore(folder / "store"), executor=workers)
     assert (folder / "struck").exists() and list(done.failures) == [6]
     np.testing.assert_array_equal(done.data.energies, np.delete(LENGTHS, 6) ** 2)
-    again = label(potential, DATA, store=LabelStore(folder / "store"))
-    assert again.computed == 0 and "died" in again.failures[6]
+    again = label(potential, DATA, store=LabelStore(folder / "store"), executor=workers)
+    assert again.computed == 1 and "died" in again.failures[6]
 
 
 def test_a_dead_local_worker_costs_one_frame(fragile, tmp_path):

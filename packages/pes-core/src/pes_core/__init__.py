@@ -8,6 +8,7 @@ from pes_core.errors import (
     OutsideDataError,
     TransientError,
 )
+from pes_core.identity import Identity
 from pes_core.loading import load
 from pes_core.metrics import Errors, prediction_errors
 from pes_core.modes import NormalModes, normal_modes
@@ -24,6 +25,7 @@ __all__ = [
     "EvaluationError",
     "GeometryError",
     "HoleError",
+    "Identity",
     "Learner",
     "NormalModes",
     "OutsideDataError",

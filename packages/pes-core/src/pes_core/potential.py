@@ -1,9 +1,11 @@
 """What one fits, saves or names."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from pes_core.identity import roles_key
 from pes_core.surface import Surface
 from pes_data import Dataset, FloatArray, InputError, Molecule
 
@@ -43,6 +45,13 @@ class Potential(ABC):
         Where like atoms are not all equivalent, their roles are read once from the `reference`
         geometry (n_atoms, 3).
         """
+
+    def surfaces(self, molecule: Molecule, geometries: FloatArray) -> Iterator[Surface]:
+        """Yield, for each of `geometries` (n, n_atoms, 3), a surface with that one's own roles."""
+        yield (first := self.surface(molecule, geometries[0]))
+        has_roles = bool(roles_key(first))
+        for positions in geometries[1:]:
+            yield self.surface(molecule, positions) if has_roles else first
 
     def calculator(
         self, charge: int | None = None, multiplicity: int | None = None

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pes_core.errors import OutsideDataError
+from pes_core.identity import Source
 from pes_core.symmetry import PermutationGroup
-from pes_data import BoolArray, FloatArray, InputError, Molecule
+from pes_data import BoolArray, FloatArray, InputError, IntArray, Molecule
 
+MAX_HESSIAN_ATOMS = 1000
 _FORCE_STEP = 1e-3  # Å
 
 
@@ -29,6 +31,11 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
     is_thread_safe = False  # several threads may call it at once, and gain by it
     has_analytic_hessian = False
     hessian_step = 1e-3  # Å, for differences of forces
+
+    # What `pes_core.identity` needs beyond the molecule and its permutations.
+    model_order: IntArray | None = None  # the atom in each of a model's places
+    user_sources: frozenset[Source] = frozenset()  # the user's scripts and modules behind it
+    built_from: Sequence["Surface"] = ()  # the surfaces that a sum or a wrapper calls
 
     def __init__(self, molecule: Molecule, permutations: PermutationGroup | None = None) -> None:
         """`permutations` leave the energy unchanged; by default, all among like atoms."""
@@ -55,6 +62,7 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
 
     def hessian(self, positions: ArrayLike) -> FloatArray:
         """Return second derivatives (..., 3 n_atoms, 3 n_atoms) in eV/Å², not mass-weighted."""
+        require_hessian_size(self.molecule)
         batch, shape = self._batch(positions)
         size = 3 * self.molecule.n_atoms
         return (self._hessian(batch) if len(batch) else batch).reshape(*shape, size, size)
@@ -141,6 +149,14 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
                 f"not {array.shape}."
             )
         return array.reshape(-1, *geometry), array.shape[:-2]
+
+
+def require_hessian_size(molecule: Molecule) -> None:
+    if molecule.n_atoms > MAX_HESSIAN_ATOMS:
+        raise InputError(
+            f"Frequencies and searches for stationary points take up to {MAX_HESSIAN_ATOMS} atoms, "
+            f"not {molecule.n_atoms}."
+        )
 
 
 def central_differences(

@@ -16,6 +16,7 @@ class SumSurface(Surface):
     def __init__(self, parts: Sequence[Surface], weight: float = 1.0) -> None:
         super().__init__(parts[0].molecule, reduce(operator.and_, (p.permutations for p in parts)))
         self.parts, self._weight = parts, weight
+        self.built_from = parts
         self.is_free = all(part.is_free for part in parts)
         self.has_forces = all(part.has_forces for part in parts)
         self.has_analytic_hessian = all(part.has_analytic_hessian for part in parts)

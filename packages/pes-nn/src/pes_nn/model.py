@@ -139,6 +139,7 @@ class _NeuralSurface(Surface):
             molecule, scope.group.relabelled(order) if isinstance(scope, Training) else None
         )
         self._model, self._order, self._own = model, order, molecule.reordered(order)
+        self.model_order = order
         self._offset = float(model.composition.counts(molecule) @ model.composition.offsets)
         self.has_dipole = model.network.has_dipole and bool(model.provenance.get("has_dipoles"))
         self._copies: dict[tuple[torch.device, torch.dtype], Network] = {}

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,19 +10,29 @@ import tempfile
 import tomllib
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from string import Template
 
 import numpy as np
 
-from pes_core import EvaluationError, Potential, Surface
+from pes_core import EvaluationError, Potential, Surface, TransientError
+from pes_core.identity import Source, digest
 from pes_data import FloatArray, InputError, Molecule, read
 from pes_data.atomic import atomic_path
+from pes_data.errors import require_positive
 from pes_data.geometry import best_rotation, centred
 from pes_reference.single_points import Labels, SinglePoints
 
 _SAME = 2e-4  # Å, between the geometry asked for and the one printed
 _LOG = "stdout.log"
+_SCRIPTS = (".py", ".sh", ".bash", ".csh", ".pl", ".rb", ".jl")
+_KILLED = 124  # from here up, a shell's status means a time-out, a failure to start or a signal
+_SHORTAGE = re.compile(
+    r"no space left|quota exceeded|file too large|erroneous write|bad_alloc|memoryerror"
+    r"|(out of|not enough|insufficient( virtual)?|allocate) memory|memory allocation",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -68,7 +79,9 @@ class Program(Potential):
             raise InputError(
                 f"{path}: the template needs $geometry, and input and output are plain file names."
             )
+        require_positive(max_minutes=job.max_minutes)
         self._folder = Path(path).resolve().parent
+        self._edited = Path(path).stat().st_mtime
 
     @property
     def level(self) -> str:
@@ -80,10 +93,29 @@ class Program(Potential):
         name = self.job.command[0] if self.job.command else ""
         if not (found := shutil.which(self._folder / name if os.sep in name else name)):
             raise InputError(f"The program {name!r} is not on the PATH, or cannot be run.")
-        return _ProgramSurface(molecule, self, str(Path(found).absolute()))
+        surface = _ProgramSurface(molecule.settled(), self, str(Path(found).absolute()))
+        surface.user_sources = self._sources
+        return surface
+
+    @cached_property
+    def _sources(self) -> frozenset[Source]:
+        """What `level` leaves out: which program runs, and the text of the user's scripts."""
+        program, *arguments = self.job.command
+        named = [Path(word) for word in arguments if word.startswith(os.sep)]
+        files = [path for path in named if _is_script(path)]
+        if os.sep in program:
+            path = Path(os.path.normpath(self._folder / program))
+            is_local = path.is_relative_to(self._folder) or not Path(program).is_absolute()
+            if is_local:  # It moves with the job.
+                program = f"./{os.path.relpath(path, self._folder)}"
+            if is_local or _is_script(path):
+                files.append(path)
+        scripts = (Source.of_file(path, path.name) for path in files)
+        return frozenset([Source(digest(program, self.job.input), self._edited), *scripts])
 
     def write_input(self, folder: Path, molecule: Molecule, positions: FloatArray) -> list[str]:
         """Return the command's arguments."""
+        molecule = molecule.settled()
         rows = (
             f"{symbol:2} {x:18.10f} {y:18.10f} {z:18.10f}"
             for symbol, (x, y, z) in zip(molecule.symbols, positions)
@@ -100,6 +132,14 @@ class Program(Potential):
                 encoding="utf-8",
             )
         return [Template(word).safe_substitute(values) for word in self.job.command[1:]]
+
+
+def _is_script(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return path.suffix in _SCRIPTS or file.read(2) == b"#!"
+    return False
 
 
 class _ProgramSurface(SinglePoints):
@@ -162,13 +202,14 @@ class _ProgramSurface(SinglePoints):
             try:
                 status = process.wait(60 * self._program.job.max_minutes)
             except subprocess.TimeoutExpired as error:
-                raise EvaluationError("The program ran past max_minutes.") from error
+                raise TransientError("The program ran past max_minutes.") from error
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
         if status:
-            last = " ".join(
-                (folder / _LOG).read_text(encoding="utf-8", errors="replace")[-300:].split()
-            )
-            raise EvaluationError(f"The program ended with status {status}: {last}")
+            ending = (folder / _LOG).read_text(encoding="utf-8", errors="replace")[-3000:]
+            may_pass = not 0 < status < _KILLED or _SHORTAGE.search(ending)
+            last = " ".join(ending[-300:].split())
+            kind = TransientError if may_pass else EvaluationError
+            raise kind(f"The program ended with status {status}: {last}")

@@ -1,6 +1,7 @@
 """Analytic reactive surfaces: LEPS, and PES-2002 and PES-2008 for H + CH4."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -99,19 +100,29 @@ class Pes2008(NamedModel):
     _column: ClassVar[int] = 0
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
+        if reference is None:
+            return self._bound(molecule, self._candidates(molecule)[-1])
+        return next(self.surfaces(molecule, np.asarray(reference)[None]))
+
+    def surfaces(self, molecule: Molecule, geometries: FloatArray) -> Iterator[Surface]:
+        atoms = self._candidates(molecule)
+        surfaces = [self._bound(molecule, atom) for atom in atoms]
+        energies = np.array([surface.energy(geometries) for surface in surfaces])
+        lengths = np.linalg.norm(
+            geometries[:, atoms] - geometries[:, molecule.numbers == 6], axis=2
+        )
+        is_farthest = np.argmax(lengths, axis=1) == len(atoms) - 1
+        is_wrong = ~is_farthest & (energies.min(axis=0) < energies[-1] - _WRONG_ROLE)
+        return (surfaces[i] for i in np.where(is_wrong, np.argmin(energies, axis=0), -1))
+
+    def _candidates(self, molecule: Molecule) -> list[int]:
+        """Return the atoms that may be the incoming one, the default last."""
         if molecule.species != ("CH5", 0, 2):
             raise InputError(f"This surface is for the neutral doublet CH5, not {molecule}.")
-        hydrogens = np.flatnonzero(molecule.numbers == 1).tolist()
+        hydrogens: list[int] = np.flatnonzero(molecule.numbers == 1).tolist()
         if self.incoming not in (-1, *hydrogens):
             raise InputError(f"The incoming atom must be one of the hydrogens {hydrogens}.")
-        if self.incoming >= 0 or reference is None:
-            return self._bound(molecule, hydrogens[-1] if self.incoming < 0 else self.incoming)
-        reference = np.asarray(reference)
-        surfaces = [self._bound(molecule, atom) for atom in hydrogens]
-        energies = np.array([surface.energy(reference) for surface in surfaces])
-        lengths = np.linalg.norm(reference[hydrogens] - reference[molecule.numbers == 6], axis=1)
-        is_last = np.argmax(lengths) == 4 or not energies.min() < energies[-1] - _WRONG_ROLE
-        return surfaces[-1 if is_last else np.argmin(energies)]
+        return hydrogens if self.incoming < 0 else [self.incoming]
 
     def _bound(self, molecule: Molecule, incoming: int) -> Surface:
         roles = np.where(np.arange(6) == incoming, 2, molecule.numbers == 1)

@@ -1,26 +1,29 @@
 """Energies, forces and dipoles for geometries, none computed twice."""
 
+import itertools
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from pes_core import EvaluationError, Potential, Progress, Surface
+from pes_core import EvaluationError, Potential, Progress, Surface, TransientError
+from pes_core.identity import roles_key
 from pes_core.progress import silent
 from pes_data import Dataset, FloatArray, Frame, Molecule
-from pes_sample.store import Entry, LabelStore, label_key
+from pes_sample.reuse import stored_labels
+from pes_sample.store import Entry, LabelStore, Subject, Variant, label_key
 from pes_sample.workers import Workers, capacity
 
+CLOSED = "round_is_closed"  # a column: later work rests on these frames' failures, so they stand
 _TASK_SECONDS = 0.05  # cheap labels travel in groups of about this much work
-_MAX_GROUP, _POLL_SECONDS = 256, 5.0
+_MAX_GROUP = 256
+_POLL_SECONDS = 5.0
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have threads, and calculators keep state
-
-Results = list[tuple[Frame, Entry]]
-References = Mapping[Molecule, FloatArray]
 
 
 @dataclass(frozen=True)
@@ -30,100 +33,177 @@ class Labelled:
     computed: int  # the others came from the store
 
 
+@dataclass(frozen=True)
+class _Binding:
+    """The frames of one molecule whose like atoms have the same roles."""
+
+    molecule: Molecule
+    reference: FloatArray
+    surface: Surface
+    rows: list[int]
+
+
+class _Job(NamedTuple):
+    row: int
+    binding: int
+    positions: FloatArray
+
+
+_Results = list[tuple[_Job, Entry]]
+_References = Mapping[int, tuple[Molecule, FloatArray]]  # by binding
+
+
 def label(
     potential: Potential,
     data: Dataset,
     *,
     store: LabelStore | None = None,
     executor: Executor | None = None,
-    reference: FloatArray | None = None,
+    reference: FloatArray | Mapping[Molecule, FloatArray] | None = None,
     progress: Progress = silent,
 ) -> Labelled:
     """Label every frame. One on which the method fails or a worker dies is recorded and left out.
 
-    Like atoms take their roles from the geometry `reference`, or else from the first frame.
+    Like atoms take their roles from each frame itself, or else from the geometry `reference`, of
+    which mixed data need one for each molecule. A failure that may pass is tried once more each
+    time that the store is opened.
     """
-    store, level = store or LabelStore(), potential.level
-    references = {part.molecule: part.positions[0] for _, part in data.by_molecule()}
-    references = references if reference is None else {data.molecule: reference}
-    surfaces = {m: potential.surface(m, positions) for m, positions in references.items()}
-    keys = [label_key(level, frame) for frame in data]
-    missing = {key: i for i, key in enumerate(keys) if key not in store.entries}
-    frames = deque(Frame(data[i].molecule, data[i].positions) for i in missing.values())
+    kept = LabelStore() if store is None else store
+    level = potential.level
+    frames = list(data)
+    keys = [label_key(level, frame) for frame in frames]
+    bindings = _bindings(potential, data, reference)
+    places: list[tuple[Subject, Variant]] = []  # in the store, by binding
+    known: dict[tuple[Variant, str], Entry] = {}
+    jobs: dict[tuple[Variant, str], _Job] = {}
+    slots: dict[int, tuple[Variant, str]] = {}  # by row
+    for number, binding in enumerate(bindings):
+        subject = Subject.of(level, binding.molecule)
+        wanted = [keys[row] for row in binding.rows]
+        variant, found = stored_labels(kept, subject, binding.surface, wanted)
+        places.append((subject, variant))
+        for row, key in zip(binding.rows, wanted):
+            slots[row] = slot = (variant, key)
+            is_final = slot in kept.tried or frames[row].columns.get(CLOSED)
+            if key in found and (is_final or not found[key].get("may_pass")):
+                known[slot] = found[key]
+            else:
+                jobs[slot] = _Job(row, number, frames[row].positions)
     done = 0
 
-    def keep(results: Results) -> None:
+    def keep(results: _Results) -> None:
         nonlocal done
-        store.add(level, results)
+        for number, part in itertools.groupby(results, lambda result: result[0].binding):
+            subject, variant = places[number]
+            new = [(keys[j.row], entry | {"positions": j.positions.tolist()}) for j, entry in part]
+            kept.add(subject, variant, new)
+            known.update(((variant, key), entry) for key, entry in new)
         done += len(results)
 
     def report() -> None:
-        progress("Labelling", done, len(missing))
+        progress("Labelling", done, len(jobs))
 
-    if executor is None or not frames:
-        for frame in frames:
-            keep([(frame, _entry(surfaces[frame.molecule], frame))])
+    queue = deque(sorted(jobs.values(), key=lambda job: job.row))
+    if executor is None or not queue:
+        for job in queue:
+            keep([(job, _entry(bindings[job.binding].surface, job.positions))])
             report()
     else:
-        _farm_out(executor, potential, references, frames, keep, report)
+        references = {n: (one.molecule, one.reference) for n, one in enumerate(bindings)}
+        _farm_out(executor, potential, references, queue, keep, report)
+    entries = [known[slots[row]] for row in range(len(frames))]
+    return _collected(frames, entries, level, len(jobs))
 
-    entries = [store.entries[key] for key in keys]
+
+def _bindings(
+    potential: Potential,
+    data: Dataset,
+    reference: FloatArray | Mapping[Molecule, FloatArray] | None,
+) -> list[_Binding]:
+    bindings: list[_Binding] = []
+    for rows, part in data.by_molecule():
+        molecule = part.molecule
+        if reference is not None:
+            given = reference[molecule] if isinstance(reference, Mapping) else reference
+            surface = potential.surface(molecule, given)
+            bindings.append(_Binding(molecule, given, surface, rows.tolist()))
+            continue
+        by_roles: dict[str, _Binding] = {}
+        last = None
+        surfaces = potential.surfaces(molecule, part.positions)
+        for row, positions, surface in zip(rows.tolist(), part.positions, surfaces):
+            if surface is not last:
+                last = surface
+                roles = roles_key(surface)
+                binding = by_roles.setdefault(roles, _Binding(molecule, positions, surface, []))
+            binding.rows.append(row)
+        bindings += by_roles.values()
+    return bindings
+
+
+def _collected(frames: list[Frame], entries: list[Entry], level: str, computed: int) -> Labelled:
     failures = {i: entry["failure"] for i, entry in enumerate(entries) if "failure" in entry}
-    if failures and len(failures) == len(data):
+    if failures and len(failures) == len(frames):
         raise EvaluationError(f"Every frame failed; the first with: {failures[0]}")
     labelled = (
         replace(frame, energy=entry["energy"], forces=entry["forces"], dipole=entry["dipole"])
-        for frame, entry in zip(data, entries)
+        for frame, entry in zip(frames, entries)
         if "failure" not in entry
     )
-    return Labelled(Dataset.from_frames(labelled, level), failures, len(missing))
+    return Labelled(Dataset.from_frames(labelled, level), failures, computed)
 
 
-def _entry(surface: Surface, frame: Frame) -> Entry:
+def _failure(reason: str, may_pass: bool) -> Entry:
+    return {"failure": reason, "may_pass": may_pass}
+
+
+def _entry(surface: Surface, positions: FloatArray) -> Entry:
     try:
-        values = surface.labels(frame.positions)
+        values = surface.labels(positions)
     except EvaluationError as error:
-        return {"failure": str(error)}
+        return _failure(str(error), isinstance(error, TransientError))
+    except MemoryError:
+        return _failure("The method ran out of memory.", may_pass=True)
     if not all(value is None or np.isfinite(value).all() for value in values):
-        return {"failure": "The result is not finite."}
+        return _failure("The result is not finite.", may_pass=False)
     plain = (None if value is None else np.asarray(value).tolist() for value in values)
     return dict(zip(("energy", "forces", "dipole"), plain))
 
 
 def _task(
-    potential: Potential, references: References, frames: list[Frame]
+    potential: Potential, references: _References, jobs: list[_Job]
 ) -> tuple[list[Entry], float]:
     """Runs in a worker. Returns the entries and the seconds that each took."""
     with _ONE_AT_A_TIME:
-        surfaces = {m: potential.surface(m, positions) for m, positions in references.items()}
+        surfaces = {number: potential.surface(*pair) for number, pair in references.items()}
         started = time.perf_counter()
-        entries = [_entry(surfaces[frame.molecule], frame) for frame in frames]
-    return entries, (time.perf_counter() - started) / len(frames)
+        entries = [_entry(surfaces[job.binding], job.positions) for job in jobs]
+    return entries, (time.perf_counter() - started) / len(jobs)
 
 
 def _farm_out(
     executor: Executor,
     potential: Potential,
-    references: References,
-    frames: deque[Frame],
-    keep: Callable[[Results], None],
+    references: _References,
+    jobs: deque[_Job],
+    keep: Callable[[_Results], None],
     report: Callable[[], None],
 ) -> None:
-    running: dict[Future[tuple[list[Entry], float]], list[Frame]] = {}
+    running: dict[Future[tuple[list[Entry], float]], list[_Job]] = {}
     deaths = BrokenExecutor if isinstance(executor, Workers) else ()
-    suspects: deque[Frame] = deque()  # each is tried again at the end, with nothing beside it
-    tried_again: set[Frame] = set()
+    suspects: deque[_Job] = deque()  # each is tried again at the end, with nothing beside it
+    tried_again: set[int] = set()
     group = 1
 
-    def submit(batch: list[Frame]) -> None:
-        needed = {frame.molecule: references[frame.molecule] for frame in batch}
+    def submit(batch: list[_Job]) -> None:
+        needed = {job.binding: references[job.binding] for job in batch}
         running[executor.submit(_task, potential, needed, batch)] = batch
 
     try:
-        while frames or suspects or running:
-            while frames and len(running) < 2 * capacity(executor):
-                size = min(group, 1 + len(frames) // (2 * capacity(executor)), len(frames))
-                submit([frames.popleft() for _ in range(size)])
+        while jobs or suspects or running:
+            while jobs and len(running) < 2 * capacity(executor):
+                size = min(group, 1 + len(jobs) // (2 * capacity(executor)), len(jobs))
+                submit([jobs.popleft() for _ in range(size)])
             if not running:
                 submit([suspects.popleft()])
             for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
@@ -134,11 +214,11 @@ def _farm_out(
                     group = int(
                         np.clip(_TASK_SECONDS / (seconds + 1e-9), 1, min(2 * group, _MAX_GROUP))
                     )
-                elif batch[0] in tried_again:
-                    keep([(batch[0], {"failure": "The worker died on it, twice."})])
+                elif batch[0].row in tried_again:
+                    keep([(batch[0], _failure("The worker died on it, twice.", may_pass=True))])
                 else:
                     suspects.extend(batch)
-                    tried_again.update(batch)
+                    tried_again.update(job.row for job in batch)
                 del running[future]
             report()
     finally:

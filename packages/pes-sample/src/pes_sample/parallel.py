@@ -44,10 +44,14 @@ class _ParallelSurface(Surface):
         ):
             setattr(self, trait, getattr(surface, trait))
         self.is_costly = True
+        self.built_from = [surface]
         self._surface, self._executor = surface, executor
         self._binding = (potential, surface.molecule, reference)
         self._spent = 0.0
         self._seconds_each: dict[str, float] = {}
+
+    def labels(self, positions: FloatArray) -> tuple[float, FloatArray | None, FloatArray | None]:
+        return self._surface.labels(positions)
 
     def _parts(self, method: str, batch: FloatArray) -> list[Any]:
         if method not in self._seconds_each and len(batch) > 1:

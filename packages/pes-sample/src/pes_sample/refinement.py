@@ -1,14 +1,15 @@
 """Label, fit, observe, and label again wherever the observation asks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from pes_core import ConvergenceError, GeometryError, Learner, Potential
-from pes_data import Dataset
+from pes_data import Dataset, InputError
 from pes_data.container import open_record, write_record
 from pes_data.dataset_record import from_record, to_record
+from pes_sample.labelling import CLOSED
 
 Result = TypeVar("Result")
 
@@ -42,6 +43,7 @@ def refine(
     label: Callable[[Dataset], Dataset],
     fit: Learner,
     observe: Callable[[Potential, int], Result | Wanted],
+    recall: Callable[[Dataset, int, str], bool] | None = None,
     max_rounds: int = 20,
     folder: str | Path | None = None,
 ) -> Refined[Result]:
@@ -50,7 +52,12 @@ def refine(
     `first` may be a function, which a resumed run does not call. An observation that raises a
     `GeometryError`, such as a hole, asks for that error's geometries. Each request is written to
     `folder` before it is labelled, so a run that is started again asks `label` for the very same
-    geometries and goes on from its last round.
+    geometries and goes on from its last round. Failed labels of that round may be tried again;
+    those of earlier rounds stand, since the later requests rest on them.
+
+    If `fit` or `observe` carry anything from round to round, `recall(data, round, reason)` must
+    rebuild it. It is called in their place for each earlier round, with the reason for the request
+    that followed, and returns whether the run, as now asked for, ends with that round.
     """
     stored = [] if folder is None else _stored_requests(Path(folder))
     parts: list[Dataset] = []
@@ -62,12 +69,15 @@ def refine(
         else:
             request = wanted.geometries.with_columns(round=number, reason=wanted.reason)
             if folder is not None:
-                write_record(_request_path(Path(folder), number), to_record(request))
-        parts.append(label(request))
+                write_record(request_path(Path(folder), number), to_record(request))
+        is_closed = number + 1 < len(stored)
+        parts.append(_labelled_as_before(label, request) if is_closed else label(request))
         rounds.append(Round(request[0].columns["reason"], len(request), len(parts[-1])))
-        if number + 1 < len(stored):
-            continue
         data = Dataset.concatenate(parts)
+        if is_closed and not (
+            recall and recall(data, number, stored[number + 1][0].columns["reason"])
+        ):
+            continue
         potential = fit(data)
         try:
             outcome = observe(potential, number)
@@ -82,13 +92,20 @@ def refine(
     )
 
 
-def _request_path(folder: Path, number: int) -> Path:
+def _labelled_as_before(label: Callable[[Dataset], Dataset], request: Dataset) -> Dataset:
+    done = label(request.with_columns(**{CLOSED: True}))
+    return replace(done, columns={k: v for k, v in done.columns.items() if k != CLOSED})
+
+
+def request_path(folder: Path, number: int) -> Path:
     return folder / f"round-{number:02d}.h5"
 
 
 def _stored_requests(folder: Path) -> list[Dataset]:
     requests: list[Dataset] = []
-    while (path := _request_path(folder, len(requests))).exists():
+    while (path := request_path(folder, len(requests))).exists():
         with open_record(path) as record:
             requests.append(from_record(record))
+            if not {"round", "reason"} <= requests[-1][0].columns.keys():
+                raise InputError("is not a round's request.")
     return requests

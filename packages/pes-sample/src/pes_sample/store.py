@@ -2,21 +2,59 @@
 
 import hashlib
 import json
+import math
 import os
+import re
 import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pes_data import Frame, InputError
+from pes_data import Frame, InputError, Molecule
 from pes_data.atomic import require_writable
+from pes_data.errors import WriteError
 
 KIND, FORMAT_VERSION = "labels", 1
+_HEADER = json.dumps({"kind": KIND, "format_version": FORMAT_VERSION})
 _SYNC_SECONDS = 1.0
+# How failures that may pass were worded before lines said so.
+_MAY_PASS = re.compile(r"max_minutes|worker died|status (-\d|12[4-9]|1[3-9]\d)|memory|space left")
 
-# Either {"energy", "forces", "dipole"}, of which the last two may be None, or {"failure"}.
+# `positions`, and either `energy`, `forces` and `dipole`, of which the last two may be None, or
+# `failure` and `may_pass`.
 Entry = dict[str, Any]
+
+
+class Subject(NamedTuple):
+    """A level of theory applied to one species in one atom order."""
+
+    level: str
+    numbers: tuple[int, ...]
+    charge: int
+    multiplicity: int
+
+    @classmethod
+    def of(cls, level: str, molecule: Molecule) -> "Subject":
+        return cls(level, tuple(molecule.numbers.tolist()), molecule.charge, molecule.multiplicity)
+
+
+class Variant(NamedTuple):
+    """What tells apart surfaces of one subject; see `pes_core.identity`."""
+
+    roles: str
+    sources: str
+    edition: int  # goes up when a surface gives other values though nothing else shows it
+
+
+class Claim(NamedTuple):
+    """Says that the lines of a level that have no variant were computed with these."""
+
+    level: str
+    roles: str
+    sources: str
 
 
 def label_key(level: str, frame: Frame) -> str:
@@ -28,61 +66,125 @@ def label_key(level: str, frame: Frame) -> str:
 
 
 class LabelStore:
-    """Results by `label_key`. With no path they are kept in memory only."""
+    """Results by subject, variant and `label_key`. With no path they are kept in memory only.
+
+    The variant None holds the lines of releases that recorded none.
+    """
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = None if path is None else Path(path)
-        self.entries: dict[str, Entry] = {}
+        self.claims: set[Claim] = set()
+        self.tried: set[tuple[Variant, str]] = set()  # computed since the store was opened
+        self.written = math.inf  # when the file last changed before it was opened
+        self._subjects: dict[Subject, dict[Variant | None, dict[str, Entry]]] = defaultdict(dict)
         self._synced = time.monotonic()
         if self.path:
             require_writable(self.path)
-            if self.path.exists() and self.path.stat().st_size:
+            if self.path.exists():
                 self._read(self.path)
 
+    def variants(self, subject: Subject) -> dict[Variant | None, dict[str, Entry]]:
+        return self._subjects[subject]
+
+    def has_variants(self, level: str) -> bool:
+        """Whether any line of this level records its variant."""
+        return any(
+            subject.level == level and any(variants) for subject, variants in self._subjects.items()
+        )
+
+    def __iter__(self) -> Iterator[Entry]:
+        """Yield one entry for each calculation: that of its newest variant."""
+        for variants in self._subjects.values():
+            latest: dict[str, Entry] = {}
+            for entries in variants.values():
+                latest |= entries
+            yield from latest.values()
+
+    def add(self, subject: Subject, variant: Variant, results: Sequence[tuple[str, Entry]]) -> None:
+        """Keep entries under their keys. With its geometry, a line is of use on its own."""
+        if self.path:
+            about = {**subject._asdict(), "variant": variant._asdict()}
+            self._append(self.path, [{"key": key, **entry, **about} for key, entry in results])
+        self._subjects[subject].setdefault(variant, {}).update(results)
+        self.tried.update((variant, key) for key, _ in results)
+
+    def claim(self, claim: Claim) -> None:
+        if self.path:
+            self._append(self.path, [{"claim": claim._asdict()}])
+        self.claims.add(claim)
+
     def _read(self, path: Path) -> None:
+        self.written = path.stat().st_mtime
         with path.open(encoding="utf-8", errors="replace") as file:
-            values = (_parsed(line) for line in file if line.strip())
-            header = next(values, None) or {}
+            # Read in part, so that a large file of another kind is refused at once.
+            first = file.readline(4 * len(_HEADER))
+            if _is_unfinished_header(first):
+                return
+            try:
+                header = dict(json.loads(first))
+            except (ValueError, TypeError):
+                header = {}
             if header.get("kind") != KIND:
                 raise InputError(f"{path}: is not a store of labels.")
             if header.get("format_version") != FORMAT_VERSION:
                 raise InputError(f"{path}: is from a newer release. Upgrade the toolkit.")
-            # A line that a crash cut short is passed over, and its label computed again.
-            self.entries = {entry.pop("key"): entry for entry in values if entry and "key" in entry}
+            for line in file:
+                try:
+                    self._take(json.loads(line))
+                except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
+                    continue  # Cut short or damaged: its label is computed again.
 
-    def add(self, level: str, results: list[tuple[Frame, Entry]]) -> None:
-        lines = []
-        for frame, entry in results:
-            key, molecule = label_key(level, frame), frame.molecule
-            self.entries[key] = entry
-            # With its geometry, a line is of use without the run that wrote it.
-            about = {
-                "level": level,
-                "numbers": molecule.numbers.tolist(),
-                "charge": molecule.charge,
-                "multiplicity": molecule.multiplicity,
-                "positions": frame.positions.tolist(),
-            }
-            lines.append(json.dumps({"key": key, **entry, **about}))
-        if self.path is None or not lines:
+    def _take(self, line: dict[str, Any]) -> None:
+        if "claim" in line:
+            self.claims.add(Claim(**line["claim"]))
             return
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("ab", buffering=0) as file:
-            header = (
-                "" if file.tell() else json.dumps({"kind": KIND, "format_version": FORMAT_VERSION})
-            )
-            # Each write starts a new line, in case the last one was cut short.
-            text = memoryview("\n".join([header, *lines]).encode())
-            while text:
-                text = text[file.write(text) :]
-            if time.monotonic() - self._synced > _SYNC_SECONDS:
-                os.fsync(file.fileno())
-                self._synced = time.monotonic()
+        subject = Subject(
+            line["level"], tuple(line["numbers"]), line["charge"], line["multiplicity"]
+        )
+        variant = Variant(**line["variant"]) if "variant" in line else None
+        if variant and not isinstance(variant.edition, int):
+            raise TypeError("The edition is not a whole number.")
+        entry = _checked_entry(line, len(subject.numbers))
+        self._subjects[subject].setdefault(variant, {})[line["key"]] = entry
+
+    def _append(self, path: Path, lines: list[dict[str, Any]]) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("ab", buffering=0) as file:
+                # Each write starts a new line, in case the last one, or the header, was cut short.
+                text = "\n".join([_HEADER[file.tell() :], *map(json.dumps, lines)])
+                left = memoryview(text.encode())
+                while left:
+                    left = left[file.write(left) :]
+                if time.monotonic() - self._synced > _SYNC_SECONDS:
+                    os.fsync(file.fileno())
+                    self._synced = time.monotonic()
+        except OSError as error:
+            raise WriteError(
+                f"Cannot add to {path}: {error.strerror}. The labels stored so far are kept, and "
+                "the same run goes on from them once there is room."
+            ) from error
 
 
-def _parsed(line: str) -> Entry | None:
-    try:
-        value = json.loads(line)
-    except ValueError:
-        return None
-    return value if isinstance(value, dict) else None
+def _is_unfinished_header(line: str) -> bool:
+    return line != _HEADER and _HEADER.startswith(line)
+
+
+def _checked_entry(line: dict[str, Any], n_atoms: int) -> Entry:
+    """Raise `LookupError`, `TypeError` or `ValueError` unless the line holds a whole entry."""
+    entry = {"positions": _finite(line["positions"], (n_atoms, 3))}
+    if "failure" in line:
+        reason = line["failure"]
+        may_pass = line.get("may_pass", bool(_MAY_PASS.search(reason)))
+        return entry | {"failure": reason, "may_pass": may_pass}
+    entry["energy"] = _finite(line["energy"], ())
+    for name, shape in (("forces", (n_atoms, 3)), ("dipole", (3,))):
+        entry[name] = None if line[name] is None else _finite(line[name], shape)
+    return entry
+
+
+def _finite(values: Any, shape: tuple[int, ...]) -> Any:
+    array = np.array(values)
+    if array.shape != shape or array.dtype.kind not in "if" or not math.isfinite(array.sum()):
+        raise ValueError(f"Expected finite numbers of shape {shape}.")
+    return values

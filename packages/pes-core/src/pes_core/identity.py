@@ -1,0 +1,264 @@
+"""What decides whether a stored label, checkpoint, trajectory file or study may be used again.
+
+A name cannot show everything that a surface computes. So the identity of a surface also has the
+roles of its like atoms, the user's files behind it, and a few of its values.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pes_core.errors import EvaluationError
+from pes_data import FloatArray
+from pes_data.geometry import best_rotation, centred, pair_distances
+
+if TYPE_CHECKING:
+    from pes_core.surface import Surface
+
+_SAME_ENERGY = 1e-6  # eV; far above rounding, and under 0.01 cm⁻¹
+_SAME_SLOPE = 1e-5  # eV/Å for forces, and e Å for dipoles
+_SCF_NOISE = 10.0  # times the above: a costly method is only converged so far
+_SAME_WELL = 0.05  # Å on any atom; two searches for one minimum end closer than this
+_PROBE_SHIFTS = (0.05, 0.15)  # Å; at a stationary point many surfaces agree
+_KEY = "identity"
+DAMAGE = (LookupError, TypeError, ValueError, AttributeError)  # raised on reading a damaged record
+
+
+def digest(*parts: Any) -> str:
+    """Return a short hash of bytes, arrays and plain values."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            part = part.tobytes()
+        content = part if isinstance(part, bytes) else json.dumps(part).encode()
+        hashed.update(hashlib.sha256(content).digest())
+    return hashed.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Something of the user's that decides a surface's values, such as a script or a module."""
+
+    digest: str
+    edited: float = field(compare=False)  # seconds since the epoch
+
+    @classmethod
+    def of_file(cls, path: Path, name: str) -> "Source":
+        """`name` says what the file is for. Where it lies is no part of its identity."""
+        return cls(digest(name, path.read_bytes()), path.stat().st_mtime)
+
+
+def sources_of(surface: "Surface") -> frozenset[Source]:
+    return surface.user_sources.union(*map(sources_of, surface.built_from))
+
+
+def sources_key(surface: "Surface") -> str:
+    """Text that differs whenever the user's files behind a surface do; empty if it has none."""
+    digests = sorted(source.digest for source in sources_of(surface))
+    return digest(digests) if digests else ""
+
+
+def roles_key(surface: "Surface") -> str:
+    """Text that differs whenever like atoms play other parts; empty if all are equivalent."""
+    if surface.built_from:
+        return " ".join(filter(None, map(roles_key, surface.built_from)))
+    group = surface.permutations
+    order = np.arange(group.n_atoms) if surface.model_order is None else surface.model_order
+    if not group.is_full:
+        return digest(sorted(np.array(group)[:, order].tolist()))
+    classes = group.orbit_labels
+    if len(set(classes.tolist())) == len(set(surface.molecule.numbers.tolist())):
+        return ""
+    return digest(classes.tolist(), classes[order].tolist())
+
+
+@dataclass(frozen=True)
+class Witness:
+    """What a surface gave at one geometry (n_atoms, 3), by which it is known again."""
+
+    positions: FloatArray
+    energy: float
+    forces: FloatArray | None = None
+    dipole: FloatArray | None = None
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Witness":
+        forces, dipole = (
+            None if values[name] is None else np.array(values[name], dtype=float)
+            for name in ("forces", "dipole")
+        )
+        return cls(
+            np.array(values["positions"], dtype=float), float(values["energy"]), forces, dipole
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+
+    @classmethod
+    def of(cls, surface: "Surface", positions: FloatArray) -> "Witness | None":
+        """Return None where the surface gives no finite result."""
+        try:
+            values = surface.labels(positions)
+        except EvaluationError:
+            return None
+        if not all(value is None or np.isfinite(value).all() for value in values):
+            return None
+        return cls(positions, *values)
+
+    def holds_on(self, surface: "Surface") -> bool:
+        """Compute the values again, and compare."""
+        now = Witness.of(surface, self.positions)
+        return now is not None and self.agrees_with(now, surface.is_costly)
+
+    def agrees_with(self, other: "Witness", is_costly: bool) -> bool:
+        slope = _SAME_SLOPE * (_SCF_NOISE if is_costly else 1)
+        return same_energies(self.energy, other.energy, is_costly) and all(
+            ours is None or theirs is None or np.allclose(ours, theirs, rtol=1e-7, atol=slope)
+            for ours, theirs in ((self.forces, other.forces), (self.dipole, other.dipole))
+        )
+
+
+def same_energies(first: FloatArray | float, second: FloatArray | float, is_costly: bool) -> bool:
+    """Whether energies (eV) are as close as two evaluations of one surface leave them."""
+    tolerance = _SAME_ENERGY * (_SCF_NOISE if is_costly else 1)
+    return bool(np.allclose(first, second, rtol=1e-12, atol=tolerance))
+
+
+def same_well(first: FloatArray, second: FloatArray, is_free: bool = True) -> bool:
+    """Whether two minima (n_atoms, 3) are one, up to a rigid motion if the molecule is free."""
+    if first.shape != second.shape:
+        return False
+    if is_free:
+        weights = np.ones(len(first))
+        first = centred(first, weights)
+        second = centred(second, weights)
+        first = first @ best_rotation(first, second, weights)
+    return bool(np.linalg.norm(first - second, axis=1).max() < _SAME_WELL)
+
+
+@dataclass(frozen=True)
+class Probed:
+    """A surface, and geometries (n, n_atoms, 3) at which its values are kept as witnesses."""
+
+    surface: "Surface"
+    positions: FloatArray
+
+    @classmethod
+    def near(cls, surface: "Surface", start: FloatArray) -> "Probed":
+        """Probe around `start`, unless the surface is costly."""
+        sizes = np.array(() if surface.is_costly else _PROBE_SHIFTS)
+        shifts = np.random.default_rng(0).uniform(-1, 1, (len(sizes), *start.shape))
+        return cls(surface, start + sizes[:, None, None] * shifts)
+
+    def to_dict(self) -> dict[str, Any]:
+        witnesses = (Witness.of(self.surface, positions) for positions in self.positions)
+        return {
+            "roles": roles_key(self.surface),
+            "sources": sources_key(self.surface),
+            "witnesses": [witness.to_dict() for witness in witnesses if witness],
+        }
+
+    def matches(self, stored: Mapping[str, Any]) -> bool:
+        surface = self.surface
+        return (
+            stored["roles"] == roles_key(surface)
+            and stored["sources"] == sources_key(surface)
+            and all(Witness.from_dict(values).holds_on(surface) for values in stored["witnesses"])
+        )
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Everything that a stored result depends on, under the names that a message gives them.
+
+    `facts` and `settings` are plain values. Every release has stored the facts; a file that
+    predates the rest is judged by its facts alone.
+    """
+
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    surfaces: Mapping[str, Probed] = field(default_factory=dict)
+    wells: Sequence[FloatArray] = ()  # the minima (n_atoms, 3) from which a run starts
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """The plain values to store."""
+        rest = {
+            "settings": dict(self.settings),
+            "surfaces": {name: probed.to_dict() for name, probed in self.surfaces.items()},
+            "wells": [well.tolist() for well in self.wells],
+        }
+        return {**self.facts, _KEY: rest}
+
+    @staticmethod
+    def is_complete(stored: Mapping[str, Any]) -> bool:
+        """Whether a stored record has more than facts."""
+        return _KEY in stored
+
+    def differences(self, stored: Mapping[str, Any]) -> list[str]:
+        """Name what differs from a stored `record`.
+
+        A damaged one raises one of `DAMAGE`.
+        """
+        if changed := _changed(self.facts, stored):
+            return changed  # The surfaces may not even take the stored geometries.
+        if not self.is_complete(stored):
+            return []
+        rest = stored[_KEY]
+        changed = _changed(self.settings, rest["settings"])
+        changed += [
+            name
+            for name, probed in self.surfaces.items()
+            if not probed.matches(rest["surfaces"][name])
+        ]
+        is_free = all(probed.surface.is_free for probed in self.surfaces.values())
+        if self.wells and not changed and not _same_wells(self.wells, rest["wells"], is_free):
+            changed.append("starting well")
+        return changed
+
+
+def record_differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    """Name the surfaces and wells in which two stored records are seen to differ.
+
+    With no surface at hand, witnesses tell only where both have the same geometry.
+    """
+    if not (Identity.is_complete(first) and Identity.is_complete(second)):
+        return []
+    changed = []
+    for name, ours in first[_KEY]["surfaces"].items():
+        theirs = second[_KEY]["surfaces"][name]
+        pairs = zip(*(map(Witness.from_dict, side["witnesses"]) for side in (ours, theirs)))
+        if ours["sources"] != theirs["sources"] or any(
+            np.allclose(a.positions, b.positions, rtol=0, atol=1e-8)
+            and not a.agrees_with(b, is_costly=True)
+            for a, b in pairs
+        ):
+            changed.append(name)
+    wells = zip(first[_KEY]["wells"], second[_KEY]["wells"])
+    if not changed and not all(_congruent(np.array(a), np.array(b)) for a, b in wells):
+        changed.append("starting well")
+    return changed
+
+
+def _congruent(first: FloatArray, second: FloatArray) -> bool:
+    """Like `same_well`, but for any order of the atoms, and for mirror images."""
+    ours, theirs = (np.sort(pair_distances(positions)) for positions in (first, second))
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=_SAME_WELL)
+
+
+def _changed(wanted: Mapping[str, Any], stored: Mapping[str, Any]) -> list[str]:
+    plain = json.loads(json.dumps(dict(wanted)))
+    return [name.replace("_", " ") for name, value in plain.items() if stored.get(name) != value]
+
+
+def _same_wells(ours: Sequence[Any], theirs: Sequence[Any], is_free: bool) -> bool:
+    return len(ours) == len(theirs) and all(
+        same_well(np.array(a, dtype=float), np.array(b, dtype=float), is_free)
+        for a, b in zip(ours, theirs)
+    )
