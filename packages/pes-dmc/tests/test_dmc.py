@@ -5,6 +5,7 @@ from scipy import signal, stats
 from pes_core import ConvergenceError, HoleError, OutsideDataError, Surface, load, set_threads
 from pes_core.coordinates import Coordinate
 from pes_data import Dataset, InputError, Molecule
+from pes_data.container import open_record, write_record
 from pes_data.geometry import pair_distances
 from pes_data.units import ATOMIC_TIME, BOHR, WAVENUMBER
 from pes_dmc import Node, diffuse, excitation, explore, first_order_correction, walk
@@ -183,3 +184,25 @@ def test_a_fixed_node_gives_the_exact_splitting_of_a_double_well():
     )
     gap, error = np.array(excitation(*runs)) / WAVENUMBER
     assert abs(gap - 22.4867) < 2.5 * error < 2.5
+
+
+def test_a_checkpoint_serves_one_starting_well(tmp_path):
+    surface = load("double-well,height=2,x0=3.5").surface(Molecule([1]))
+    settings = {"walkers": 200, "steps": 2000, "checkpoint": tmp_path / "run.h5"}
+    right = diffuse(surface, np.array([[0.6, 0, 0]]), **settings)
+    assert diffuse(surface, np.array([[0.7, 0.01, 0]]), **settings).energy == right.energy
+    with pytest.raises(InputError, match="another starting well"):
+        diffuse(surface, np.array([[-0.6, 0, 0]]), **settings)
+
+    # As the first release wrote it, with no word of where it began.
+    with open_record(tmp_path / "run.h5") as record:
+        del record.meta["run"]["identity"]
+    write_record(tmp_path / "run.h5", record)
+    assert diffuse(surface, np.array([[0.6, 0, 0]]), **settings).energy == right.energy
+    with pytest.raises(InputError, match="another starting geometry"):
+        diffuse(surface, np.array([[-0.6, 0, 0]]), **settings)
+
+    record.arrays["weights"][3] = np.nan
+    write_record(tmp_path / "run.h5", record)
+    with pytest.raises(InputError, match="is damaged"):
+        diffuse(surface, np.array([[0.6, 0, 0]]), **settings)

@@ -161,6 +161,18 @@ def test_resuming_is_exact(recipe, tmp_path, monkeypatch):
     )
 
 
+def test_a_checkpoint_serves_one_set_of_dipoles(tmp_path):
+    data = springs()
+    models = [
+        fitted(
+            replace(data, dipoles=size * data.positions[:, 1]), "physnet", 1, checkpoints=tmp_path
+        )
+        for size in (0.1, 0.3)
+    ]
+    assert models[0].curve[0]["loss"] != models[1].curve[0]["loss"]
+    assert len(list(tmp_path.iterdir())) == 2
+
+
 def test_bad_labels_and_divergence():
     data = springs(100)
     with pytest.raises(InputError, match="sign is reversed"):

@@ -10,6 +10,7 @@ from pes_data import InputError, Molecule, read_geometry
 from pes_data.units import BOLTZMANN, KCAL_PER_MOL
 from pes_qct import Conditions, merge, motion, read_collisions, run_trajectories
 from pes_qct.initial import Reactants
+from pes_qct.storage import write_collisions
 
 H3 = "leps,H-H=109.458/0.7414/1.942,sato=0.145"
 APART = np.array([[0, 0, 0], [0, 0, 0.74], [0, 0, 9.0]])
@@ -134,3 +135,35 @@ def test_bad_runs_are_refused():
     with pytest.raises(InputError, match="two separate"):
         run_trajectories(h3(), APART * [1, 1, 0.1], HOT, 10)
     assert run_trajectories(h3(), APART, replace(HOT, collision_energy=0.05), 100).channels == []
+
+
+def test_a_file_serves_one_surface(tmp_path):
+    """The two have the same reactants, and differ only where these touch."""
+    path = tmp_path / "a.parquet"
+    other = load(H3.replace("0.145", "0.15")).surface(h3().molecule)
+    first = run_trajectories(h3(), APART, HOT, 40, path=path)
+    with pytest.raises(InputError, match="differ in surface"):
+        merge([first, run_trajectories(other, APART, replace(HOT, seed=1), 40)])
+    without_witnesses = {key: value for key, value in first.about.items() if key != "identity"}
+    for about in (first.about, without_witnesses):
+        write_collisions(path, replace(first, about=about))
+        with pytest.raises(InputError, match="another surface"):
+            run_trajectories(other, APART, HOT, 40, path=path)
+        assert run_trajectories(h3(), APART, HOT, 40, path=path).table.equals(first.table)
+
+
+def test_a_damaged_file_gets_a_message(tmp_path):
+    path = tmp_path / "a.parquet"
+    done = run_trajectories(h3(), APART, HOT, 20)
+    for damaged in (
+        replace(done, table=done.table.drop("weight_all")),
+        replace(done, table=done.table.with_columns(b_a=np.nan)),
+        replace(done, table=done.table[:0]),
+        replace(done, about={"level": ""}),
+        replace(done, about=done.about | {"identity": []}),
+    ):
+        write_collisions(path, damaged)
+        before = path.read_bytes()
+        with pytest.raises(InputError, match="is damaged"):
+            run_trajectories(h3(), APART, HOT, 40, path=path)
+        assert path.read_bytes() == before

@@ -19,7 +19,7 @@ from pes_data import FloatArray, PesError
 from pes_data.atomic import require_writable
 from pes_data.units import HBAR, WAVENUMBER
 from pes_dmc.node import Node
-from pes_dmc.settings import Settings, choose_settings, time_step_bias, transient
+from pes_dmc.settings import Settings, check_settings, choose_settings, time_step_bias, transient
 from pes_dmc.statistics import blocked_error, drifts, marginal_truncation
 from pes_dmc.walk import Walk
 from pes_dmc.wavefunction import Wavefunction
@@ -74,9 +74,11 @@ def diffuse(
 
     With a `node`, the state is the lowest that vanishes there, on the minimum's side of it.
     `dt` is in fs. Settings left as None are chosen from the harmonic frequencies. An existing
-    `checkpoint` is resumed, with the result of the uninterrupted run. Raises `HoleError` or
-    `OutsideDataError` with the geometries at fault, or `ConvergenceError`.
+    `checkpoint` is resumed, with the result of the uninterrupted run; one of another surface,
+    starting well or settings is refused. Raises `HoleError` or `OutsideDataError`
+    with the geometries at fault, or `ConvergenceError`.
     """
+    check_settings(surface.molecule, walkers, steps, dt, weighting, descendant_steps)
     minimum = find_minimum(surface, start, progress=progress)
     settings = choose_settings(minimum.modes, walkers, steps, dt, weighting, descendant_steps, seed)
     walk = Walk(surface, minimum, settings, node)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pes_core import NormalModes
-from pes_data import FloatArray, InputError
+from pes_data import FloatArray, InputError, Molecule
 from pes_data.errors import require_positive
 from pes_data.units import ATOMIC_TIME, HBAR, WAVENUMBER
 from pes_dmc.branching import RULES
@@ -29,6 +29,27 @@ class Settings:
     seed: int
 
 
+def check_settings(
+    molecule: Molecule,
+    walkers: int | None,
+    steps: int | None,
+    dt: float | None,
+    weighting: str,
+    descendant_steps: int | None,
+) -> None:
+    """Refuse what is wrong whatever the surface. None stands for a setting yet to be chosen."""
+    require_positive(walkers=walkers, steps=steps, dt=dt, descendant_steps=descendant_steps)
+    if weighting not in RULES:
+        raise InputError(f"Unknown weighting {weighting!r}. Use {' or '.join(RULES)}.")
+    most_walkers = MAX_COORDINATES // (3 * molecule.n_atoms)
+    if walkers and not MIN_WALKERS <= walkers <= most_walkers:
+        raise InputError(f"Use {MIN_WALKERS} to {most_walkers:,} walkers, not {walkers:,}.")
+    if steps and not MIN_STEPS <= steps <= MAX_STEPS:
+        raise InputError(f"Use {MIN_STEPS} to {MAX_STEPS:,} steps, not {steps:,}.")
+    if steps and descendant_steps and descendant_steps > steps // 4:
+        raise InputError("Descendants can be counted over at most a quarter of the steps.")
+
+
 def choose_settings(
     modes: NormalModes,
     walkers: int | None,
@@ -39,9 +60,7 @@ def choose_settings(
     seed: int,
 ) -> Settings:
     """Fill in what is None, so that each bias is about a quarter of the statistical error."""
-    require_positive(walkers=walkers, steps=steps, dt=dt, descendant_steps=descendant_steps)
-    if weighting not in RULES:
-        raise InputError(f"Unknown weighting {weighting!r}. Use {' or '.join(RULES)}.")
+    check_settings(modes.molecule, walkers, steps, dt, weighting, descendant_steps)
     omega = _angular_frequencies(modes)
     duration = steps * dt if steps and dt else max(_DURATION, 15 / omega.min())
     walkers = walkers or max(_WALKERS, 1000 * math.ceil(4 * omega.sum() * duration / 1000))
@@ -57,17 +76,10 @@ def choose_settings(
             f"fastest vibration. Use at most {0.3 / omega.max() / ATOMIC_TIME:.0f} atomic units."
         )
     steps = steps or 100 * math.ceil(duration / dt / 100)
-    most_walkers = MAX_COORDINATES // modes.positions.size
-    if not (MIN_WALKERS <= walkers <= most_walkers and MIN_STEPS <= steps <= MAX_STEPS):
-        raise InputError(
-            f"Use {MIN_WALKERS} to {most_walkers:,} walkers and {MIN_STEPS} to {MAX_STEPS:,} "
-            f"steps, not {walkers:,} and {steps:,}."
-        )
     # Longer counting removes more bias from soft modes, but leaves fewer ancestors.
     memory = max(5 / omega.mean(), 1.5 / max(omega.min(), 200 * WAVENUMBER / HBAR))
     descendant_steps = descendant_steps or min(math.ceil(memory / dt), steps // 8)
-    if descendant_steps > steps // 4:
-        raise InputError("Descendants can be counted over at most a quarter of the steps.")
+    check_settings(modes.molecule, walkers, steps, dt, weighting, descendant_steps)
     return Settings(walkers, steps, dt, weighting, descendant_steps, seed)
 
 

@@ -2,11 +2,13 @@
 
 import time
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from pes_core import HoleError, Progress, StationaryPoint, Surface
+from pes_core import HoleError, Identity, Progress, StationaryPoint, Surface
+from pes_core.identity import Probed, same_energies
 from pes_data import BoolArray, FloatArray, InputError
 from pes_data.container import Record, open_record, package_versions, write_record
 from pes_data.units import WAVENUMBER
@@ -18,6 +20,7 @@ from pes_dmc.wavefunction import Genealogy, Snapshot
 KIND, FORMAT_VERSION = "dmc-checkpoint", 1
 CHECKPOINT_SECONDS = 30.0
 _MAX_RETURNED = 200
+_WITNESSES = 16  # walkers whose energies are computed again on resuming
 _WALKER_ARRAYS = ("positions", "energies", "weights")
 
 
@@ -77,14 +80,21 @@ class Walk:
             self.ensemble.positions[fallen][:_MAX_RETURNED],
         )
 
-    def _identity(self) -> dict[str, object]:
-        molecule, node = self.ensemble.surface.molecule, self._node and self._node.name
-        return {**asdict(self.settings), "molecule": molecule.to_dict(), "node": node}
+    @cached_property
+    def _identity(self) -> Identity:
+        surface = self.ensemble.surface
+        facts = {
+            **asdict(self.settings),
+            "molecule": surface.molecule.to_dict(),
+            "node": self._node and self._node.name,
+        }
+        start = self._minimum.positions
+        return Identity(facts, surfaces={"surface": Probed.near(surface, start)}, wells=[start])
 
     def save(self, path: Path) -> None:
         snapshots = self.genealogy.snapshots
         meta = {
-            "run": self._identity(),
+            "run": self._identity.record,
             "random_state": self.ensemble.rng.bit_generator.state,
             "snapshot_steps": [snapshot.step for snapshot in snapshots],
             "versions": package_versions("pes-core", "pes-dmc"),
@@ -97,20 +107,39 @@ class Walk:
             }
         write_record(path, Record(KIND, FORMAT_VERSION, meta, arrays))
 
+    def _differences(self, record: Record) -> list[str]:
+        """Name what differs between this run, before its first step, and a checkpoint."""
+        stored, ensemble = record.meta["run"], self.ensemble
+        if changed := self._identity.differences(stored):
+            return changed
+        is_costly = ensemble.surface.is_costly
+        walkers = record.arrays["positions"].reshape(ensemble.positions.shape)[:_WITNESSES]
+        energies = record.arrays["energies"][:_WITNESSES]
+        if not same_energies(ensemble.surface.energy(walkers), energies, is_costly):
+            return ["surface"]
+        if not Identity.is_complete(stored):
+            # Such a checkpoint does not say where it began, but its first step shows it.
+            ensemble.move()
+            if not same_energies(ensemble.branch()[0], record.arrays["trace"][0], is_costly):
+                return ["starting geometry"]
+        return []
+
     def restore(self, path: Path) -> None:
-        ensemble, advice = self.ensemble, "Restore the settings, or name a new checkpoint."
+        ensemble = self.ensemble
         with open_record(path) as record:
             record.require(KIND, FORMAT_VERSION)
-            arrays, stored = record.arrays, record.meta["run"]
-            if changed := [
-                key for key, value in self._identity().items() if stored.get(key) != value
-            ]:
-                raise InputError(f"is from a run with other {', '.join(changed)}. {advice}")
+            arrays = record.arrays
+            if not all(np.isfinite(array).all() for array in arrays.values()):
+                raise ValueError("some numbers are not finite")
+            if arrays["trace"].shape != arrays["populations"].shape:
+                raise ValueError("the trace is incomplete")
+            if changed := self._differences(record):
+                raise InputError(
+                    f"is from a run with another {' and '.join(changed)}. Restore that, or name a "
+                    "new checkpoint."
+                )
             for name in _WALKER_ARRAYS:
                 getattr(ensemble, name)[:] = arrays[name].reshape(getattr(ensemble, name).shape)
-            now = ensemble.surface.energy(ensemble.positions[:16])
-            if not np.allclose(now, ensemble.energies[:16], rtol=0, atol=1e-7):
-                raise InputError(f"is from a run on another surface. {advice}")
             ensemble.rng.bit_generator.state = record.meta["random_state"]
             self.energies, self.populations = (
                 arrays["trace"].tolist(),

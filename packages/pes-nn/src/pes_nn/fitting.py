@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 from pes_core import ConvergenceError, Errors, PermutationGroup, Progress, prediction_errors
 from pes_core.binding import in_one_order
 from pes_core.fitted import Training, frame_weights, record_digest
+from pes_core.identity import digest
 from pes_core.progress import silent
 from pes_data import Dataset, FloatArray, InputError, IntArray
 from pes_data.container import Record, package_versions
@@ -132,16 +134,9 @@ def fit_network(
         "started_from": start and start.level,
         "versions": package_versions("pes-core", "pes-nn", "torch"),
     }
-    name = record_digest(
-        Record(
-            kind,
-            0,
-            {"kind": kind, **model.network.settings, **provenance, "versions": None},
-            {"weights": frame_weights(sample)},
-        )
-    )
     trainer = Trainer(model.network, model.composition, stream, recipe, seed)
-    trainer.run(checkpoints and checkpoints / f"{name}.h5", progress)
+    checkpoint = checkpoints and _checkpoint(checkpoints, model, provenance, stream, invariants)
+    trainer.run(checkpoint, progress)
     model, state = replace(model, network=trainer.best(), provenance=provenance), trainer.state
     if state.ending == "diverged":
         raise DivergedError(
@@ -154,6 +149,25 @@ def fit_network(
     is_unchanged = state.best == state.curve[0]["loss"]
     ending = "kept the starting weights" if is_unchanged else state.ending
     return NetworkFit(model, prediction_errors(model, judged, progress), held, state.curve, ending)
+
+
+def _checkpoint(
+    folder: Path,
+    model: NeuralModel,
+    provenance: Mapping[str, Any],
+    stream: Stream,
+    invariants: Invariants | None,
+) -> Path:
+    """Return the file that is named by everything on which the training depends."""
+    kind = model.architecture
+    meta = {"kind": kind, **model.network.settings, **provenance, "versions": None}
+    name = record_digest(Record(kind, 0, meta, {"weights": frame_weights(stream.sample)}))
+    exponents = invariants.exponents if invariants else ()
+    path = folder / f"{name}-{digest(stream.other_digest, *exponents)[:8]}.h5"
+    # Earlier releases named it without the second part; the first run to find it takes it over.
+    with suppress(FileNotFoundError):
+        (folder / f"{name}.h5").rename(path)
+    return path
 
 
 def _of_one_molecule(

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pes_core.fitted import frame_weights
+from pes_core.identity import digest
 from pes_data import Dataset, InputError
 from pes_data.checks import check_labels
+from pes_data.streaming import joined_parts
 
 Part = Callable[[], Dataset]
 _SAMPLE, _VALIDATION, _VALIDATION_SHARE = 20_000, 300, 0.05
@@ -21,6 +24,7 @@ class Stream:
     parts: Sequence[Part]
     sizes: Sequence[int]
     digests: Sequence[str]
+    other_digest: str  # of the dipoles and weights, which `digests` leave out
     sample: Dataset
     validation: Dataset
     held: Dataset
@@ -36,6 +40,7 @@ class Stream:
     ) -> "Stream":
         """`chosen` are validation frames to use instead of a share of `data`."""
         sources = [lambda: data] if isinstance(data, Dataset) else data
+        sources = joined_parts(sources) if len(sources) > 1 else sources
 
         def divided(source: Part) -> tuple[Dataset, Dataset, Dataset, Dataset]:
             whole = source()
@@ -53,6 +58,7 @@ class Stream:
             return train, validation, held, whole[is_lone]
 
         sizes, digests, kept = [], [], []
+        others = []
         for source in sources:
             train, validation, held, lone = divided(source)
             for frames in filter(len, (train, validation, held, lone)):
@@ -60,6 +66,7 @@ class Stream:
             check_labels(train, energy_unit_stated=True)
             sizes.append(len(train))
             digests.append(train.digest() + validation.digest())
+            others += [_other_digest(train), _other_digest(validation)]
             if len(sources) > 1:
                 train, held = (
                     _thinned(frames, _SAMPLE // len(sources)) for frames in (train, held)
@@ -71,11 +78,13 @@ class Stream:
         if chosen:
             chosen.require_energies()
             validation, digests = chosen, [*digests, chosen.digest()]
+            others.append(_other_digest(chosen))
         parts: list[Part] = [lambda source=source: divided(source)[0] for source in sources]  # type: ignore[misc]
         return cls(
             [lambda: sample] if len(parts) == 1 else parts,
             sizes,
             digests,
+            digest(others),
             sample,
             validation if len(validation) else sample,
             held,
@@ -101,6 +110,10 @@ class Stream:
                     )
                     yield from (data[rows] for rows in np.array_split(order, count)[skip:])
                 skip = max(0, skip - count)
+
+
+def _other_digest(data: Dataset) -> str:
+    return digest(data.dipoles, frame_weights(data))
 
 
 def _thinned(data: Dataset, count: int) -> Dataset:

@@ -194,6 +194,8 @@ class Trainer:
                 name: {k: torch.tensor(a) for k, a in child.arrays.items()}
                 for name, child in record.children.items()
             }
+            if not all(t.isfinite().all() for group in groups.values() for t in group.values()):
+                raise ValueError("some numbers are not finite")
             for name, module in self._copies().items():
                 module.load_state_dict(groups.pop(name))
             self._optimiser.load_state_dict(

@@ -17,14 +17,14 @@ UNANALYSED = "unanalysed"  # it reacted, but a product has no minimum on this su
 WEIGHTINGS = ("all", "diatom_zpe", "sum_zpe", "dzpe", "gaussian")
 _EACH = ("vibration_{}_ev", "rotation_{}_ev", "zpe_{}_ev", "v_{}", "j_{}")
 _GAUSSIAN = 0.1 / (2 * np.sqrt(np.log(2)))  # for a full width of 0.1
+MEASURED = ("angle_degrees", "translation_ev", *(name.format(k) for k in (1, 2) for name in _EACH))
 _MAX_ORDERS = 720
 
 
 def final_states(surface: Surface, reactants: Side, end: Finish) -> dict[str, Any]:
     """Return columns. Product 1 holds most of the smaller reactant's mass."""
     molecule, count = surface.molecule, len(end.status)
-    names = ["angle_degrees", "translation_ev", *(name.format(k) for k in (1, 2) for name in _EACH)]
-    columns: dict[str, Any] = {name: np.full(count, np.nan) for name in names}
+    columns: dict[str, Any] = {name: np.full(count, np.nan) for name in MEASURED}
     columns |= {f"weight_{name}": np.zeros(count) for name in WEIGHTINGS}
     status, channel, reactive = end.status.copy(), np.full(count, "", object), np.zeros(count, bool)
     projectile = np.isin(np.arange(molecule.n_atoms), reactants.species[0].atoms) * molecule.masses

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import polars
 
-from pes_core import ConvergenceError, HoleError, OutsideDataError, Progress, Surface
+from pes_core import ConvergenceError, HoleError, Identity, OutsideDataError, Progress, Surface
 from pes_core.fragments import Side, fragments_of, relaxed_side
+from pes_core.identity import DAMAGE
 from pes_core.modes import one_geometry
 from pes_core.progress import silent
 from pes_core.threads import serial_blas, split_among_threads, thread_count
@@ -17,11 +18,11 @@ from pes_data import FloatArray, InputError
 from pes_data.geometry import pair_distances
 from pes_qct.analysis import Collisions
 from pes_qct.conditions import Conditions
-from pes_qct.initial import Reactants
+from pes_qct.initial import Reactants, Start
 from pes_qct.motion import TIME_UNIT
 from pes_qct.products import final_states
-from pes_qct.propagation import DRIFTING, propagate
-from pes_qct.storage import differences, read_collisions, write_collisions
+from pes_qct.propagation import DRIFTING, Finish, propagate
+from pes_qct.storage import differences, identity_of, read_collisions, write_collisions
 
 MAX_TRAJECTORIES = 20_000_000
 _BLOCK, _COSTLY_BLOCK = 1000, 20
@@ -29,6 +30,8 @@ _NEGLIGIBLE = 2e-3  # eV of interaction
 _CLOSE, _HEAD_ON = 1.8, 0.7  # Å
 _SAVE_SECONDS = 20.0
 _MOST_LOST, _MOST_OUTSIDE, _MOST_AT_THE_RIM = 0.05, 0.25, 0.03
+_REPEATED = 5  # trajectories that are run again, to know the surface of a file without witnesses
+_SAME_OUTCOME = 1e-4  # eV of product translation
 
 
 def run_trajectories(
@@ -44,17 +47,13 @@ def run_trajectories(
 ) -> Collisions:
     """Collide the two molecules of `geometry`, which need only be apart.
 
-    The rows go to the Parquet file `path` as they come, and a run that finds it there goes on;
-    `level` names the surface in it. Without `strict` it is a trial run: nothing is refused, and
-    reactive encounters are kept.
+    The rows go to the Parquet file `path` as they come, and a run that finds it there goes on,
+    unless it is of another surface, reactants or conditions; `level` names the surface in it.
+    Without `strict` it is a trial run: no result is refused, and reactive encounters are kept.
     """
-    if not 1 <= count <= MAX_TRAJECTORIES:
-        raise InputError(f"Run 1 to {MAX_TRAJECTORIES:,} trajectories, not {count:,}.")
-    geometry, molecule = one_geometry(surface, geometry), surface.molecule
-    if not surface.is_free or len(groups := fragments_of(molecule, geometry)) != 2:
-        raise InputError("The geometry must hold two separate reactants, a few Å apart.")
-    side = relaxed_side(surface, geometry, groups)
-    runner = _Runner(Reactants(surface, side, conditions), conditions, not strict, progress)
+    runner = _prepared(surface, geometry, conditions, count, not strict, progress)
+    side, molecule = runner.reactants.side, surface.molecule
+    identity = identity_of(surface, side)
     about = {
         "level": level,
         "molecule": molecule.to_dict(),
@@ -62,11 +61,18 @@ def run_trajectories(
         "conditions": asdict(runner.conditions),
         "reduced_mass": float(runner.reactants.reduced),
         "electronic_share": molecule.multiplicity / side.degeneracy(molecule),
+        **(identity.record if strict or path else {}),
     }
     done = None
     if path is not None and Path(path).exists():
         done = read_collisions(path)
-        if changed := differences(about, done.about):
+        try:
+            changed = differences(about, done.about) or identity.differences(done.about)
+        except DAMAGE as error:
+            raise InputError(f"{path}: its description is damaged ({error!r}).") from error
+        if not (changed or Identity.is_complete(done.about) or runner.repeats(done)):
+            changed = ["surface or starting geometry"]
+        if changed:
             raise InputError(f"{path} holds a run with another {' and '.join(changed)}.")
     b_max = conditions.b_max or (done.column("b_max_a").max() if done else runner.pilot(count))
     for _ in range(6):
@@ -89,6 +95,33 @@ def run_trajectories(
     if strict:
         _require_sound(surface, done)
     return done
+
+
+def check_collisions(
+    surface: Surface, geometry: FloatArray, conditions: Conditions, count: int
+) -> None:
+    """Refuse what `run_trajectories` would refuse before its first step."""
+    runner = _prepared(surface, geometry, conditions, count, False, silent)
+    runner.reactants.draw(
+        replace(runner.conditions, b_max=runner.widest), 1, np.random.default_rng(0)
+    )
+
+
+def _prepared(
+    surface: Surface,
+    geometry: FloatArray,
+    conditions: Conditions,
+    count: int,
+    record: bool,
+    progress: Progress,
+) -> "_Runner":
+    if not 1 <= count <= MAX_TRAJECTORIES:
+        raise InputError(f"Run 1 to {MAX_TRAJECTORIES:,} trajectories, not {count:,}.")
+    geometry = one_geometry(surface, geometry)
+    if not surface.is_free or len(groups := fragments_of(surface.molecule, geometry)) != 2:
+        raise InputError("The geometry must hold two separate reactants, a few Å apart.")
+    side = relaxed_side(surface, geometry, groups)
+    return _Runner(Reactants(surface, side, conditions), conditions, record, progress)
 
 
 def _require_sound(surface: Surface, done: Collisions) -> None:
@@ -233,20 +266,31 @@ class _Runner:
         self._head_on += [part for i in range(len(blocks)) for part in results[i][3]]
         return polars.concat([results[i][0] for i in range(len(blocks))])
 
-    def _one_block(
-        self, stream: int, number: int, size: int, b_max: float
-    ) -> tuple[polars.DataFrame, FloatArray, list[FloatArray], list[FloatArray]]:
-        conditions, surface = replace(self.conditions, b_max=b_max), self.reactants.surface
+    def repeats(self, done: Collisions) -> bool:
+        """Whether the hardest of the first stored collisions end as they did."""
+        start = self._drawn(0, 0, min(self._block, len(done)), float(done.column("b_max_a")[0]))
+        rows = np.argsort(start.b)[:_REPEATED]
+        with np.errstate(all="ignore"):
+            end = self._propagated(Start(*(values[rows] for values in vars(start).values())))
+            now = final_states(self.reactants.surface, self.reactants.side, end)["translation_ev"]
+        before = done.column("translation_ev")[rows]
+        # A long-lived complex is chaotic, and may end otherwise on another machine.
+        agree = np.isclose(now, before, rtol=0, atol=_SAME_OUTCOME, equal_nan=True)
+        return bool(agree.mean() > 0.5)
+
+    def _drawn(self, stream: int, number: int, size: int, b_max: float) -> Start:
+        rng = np.random.default_rng([self.conditions.seed, stream, number])
+        return self.reactants.draw(replace(self.conditions, b_max=b_max), size, rng)
+
+    def _propagated(self, start: Start) -> Finish:
+        conditions = self.conditions
         assert conditions.dt and conditions.separation
-        start = self.reactants.draw(
-            conditions, size, np.random.default_rng([conditions.seed, stream, number])
-        )
         speeds = np.sqrt(2 * start.collision_energy / self.reactants.reduced) / TIME_UNIT
         limits = conditions.max_time + np.minimum(
             2 * conditions.separation / speeds, 4 * conditions.max_time
         )
-        end = propagate(
-            surface,
+        return propagate(
+            self.reactants.surface,
             start.positions,
             start.velocities,
             conditions.dt,
@@ -254,6 +298,13 @@ class _Runner:
             self._gap,
             self._record,
         )
+
+    def _one_block(
+        self, stream: int, number: int, size: int, b_max: float
+    ) -> tuple[polars.DataFrame, FloatArray, list[FloatArray], list[FloatArray]]:
+        conditions, surface = self.conditions, self.reactants.surface
+        start = self._drawn(stream, number, size, b_max)
+        end = self._propagated(start)
         columns = {
             "seed": np.full(size, conditions.seed),
             "trajectory": number * self._block + np.arange(size),

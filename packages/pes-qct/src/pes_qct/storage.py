@@ -1,50 +1,105 @@
 """Trajectories as Parquet, with what defines the run in the file's metadata."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars
+from scipy.spatial.transform import Rotation
 
-from pes_data import InputError
-from pes_data.atomic import atomic_path
+from pes_core import Identity, Surface
+from pes_core.fragments import Side
+from pes_core.identity import DAMAGE, Probed, record_differences
+from pes_data import FloatArray, InputError
+from pes_data.errors import require_positive
+from pes_data.tables import write_parquet
 from pes_qct.analysis import Collisions
+from pes_qct.conditions import Conditions
+from pes_qct.products import MEASURED, WEIGHTINGS
 
 KIND, FORMAT_VERSION = "trajectories", 1
 _KEY = "pes"
 _MAY_DIFFER = ("seed", "b_max", "dt", "max_time")
+_GAPS = (0.9, 1.3, 1.8)  # Å between the reactants at the witnesses; apart, many surfaces agree
+_ALWAYS_FINITE = ("b_a", "b_max_a", *(f"weight_{name}" for name in WEIGHTINGS))
+_NUMBERS = (*_ALWAYS_FINITE, *MEASURED, "seed", "trajectory", "drift_ev", "outside_share")
+_OTHERS = {"status": polars.String, "channel": polars.String, "reactive": polars.Boolean}
 
 
 def write_collisions(path: str | Path, collisions: Collisions) -> None:
     about = json.dumps({"kind": KIND, "format_version": FORMAT_VERSION, **collisions.about})
-    with atomic_path(path) as temporary:
-        collisions.table.write_parquet(temporary, metadata={_KEY: about})
+    write_parquet(path, collisions.table, {_KEY: about})
 
 
 def read_collisions(path: str | Path) -> Collisions:
     try:
         with Path(path).open("rb") as file:  # a name could be taken for a pattern or an address
-            about = json.loads(polars.read_parquet_metadata(file)[_KEY])
+            about = dict(json.loads(polars.read_parquet_metadata(file)[_KEY]))
             file.seek(0)
             table = polars.read_parquet(file)
-        kind, version = about.pop("kind"), about.pop("format_version")
-    except (polars.exceptions.PolarsError, KeyError, ValueError, OSError) as error:
-        raise InputError(f"{path}: is not a file of trajectories ({error}).") from error
-    if kind != KIND or version > FORMAT_VERSION:
+        is_known = about.pop("kind") == KIND and about.pop("format_version") <= FORMAT_VERSION
+        if is_known:
+            _require_whole(table, about)
+    except (
+        polars.exceptions.PolarsError,
+        polars.exceptions.PanicException,
+        *DAMAGE,
+        OSError,
+    ) as error:
+        raise InputError(f"{path}: is damaged, or not a file of trajectories ({error}).") from error
+    if not is_known:
         raise InputError(f"{path}: is from a newer release. Upgrade the toolkit.")
     return Collisions(table, about)
 
 
-def differences(a: dict[str, Any], b: dict[str, Any], ignored: Sequence[str] = ()) -> list[str]:
-    """Name what differs between two runs' descriptions."""
-    a, b = (
-        json.loads(
-            json.dumps(x["conditions"] | {k: x[k] for k in ("level", "molecule", "reactants")})
-        )
+def _require_whole(table: polars.DataFrame, about: dict[str, Any]) -> None:
+    differences(about, about)  # reads every part of the description
+    stored = {name: value for name, value in about["conditions"].items() if name != "quanta"}
+    Conditions(**stored)
+    require_positive(**{name: about[name] for name in ("reduced_mass", "electronic_share")})
+    kinds = table.schema
+    wrong = [name for name in _NUMBERS if not kinds[name].is_numeric()]
+    wrong += [name for name, kind in _OTHERS.items() if kinds[name] != kind]
+    wrong += [name for name in _ALWAYS_FINITE if not np.isfinite(table[name].to_numpy()).all()]
+    if wrong or not len(table):
+        raise ValueError(f"wrong values in {wrong[0]}" if wrong else "no rows")
+
+
+def identity_of(surface: Surface, side: Side) -> Identity:
+    """The surface, known by its values where the reactants touch, and their minima."""
+    return Identity(
+        settings={"grouping of atoms": [species.atoms.tolist() for species in side.species]},
+        surfaces={"surface": Probed(surface, _in_contact(side))},
+        wells=[species.modes.positions for species in side.species],
+    )
+
+
+def _in_contact(side: Side) -> FloatArray:
+    first, second = side.species
+    geometries = np.empty((len(_GAPS), *side.positions.shape))
+    turns = Rotation.from_quat(np.random.default_rng(0).standard_normal((len(_GAPS), 4)))
+    for positions, gap, turn in zip(geometries, _GAPS, turns.as_matrix()):
+        upper = first.modes.positions @ turn
+        lower = second.modes.positions @ turn.T
+        positions[first.atoms] = upper - upper[np.argmin(upper[:, 2])] + [0, 0, gap]
+        positions[second.atoms] = lower - lower[np.argmax(lower[:, 2])]
+    return geometries
+
+
+def differences(
+    a: Mapping[str, Any], b: Mapping[str, Any], ignored: Sequence[str] = ()
+) -> list[str]:
+    """Name what differs between two runs' descriptions. A level counts if both name one."""
+    ignored = [*ignored, *([] if a["level"] and b["level"] else ["level"])]
+    ours, theirs = (
+        x["conditions"] | {key: x[key] for key in ("level", "molecule", "reactants")}
         for x in (a, b)
     )
-    return [key.replace("_", " ") for key in a if key not in ignored and a[key] != b.get(key)]
+    facts = {key: value for key, value in ours.items() if key not in ignored}
+    stored = json.loads(json.dumps({key: theirs.get(key) for key in facts}))
+    return Identity(facts).differences(stored) or record_differences(a, b)
 
 
 def merge(runs: Sequence[Collisions]) -> Collisions:
