@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 
 from pes_core import load
-from pes_data import read
+from pes_data import Molecule, read
+from pes_data.units import WAVENUMBER
 from pes_dmc import diffuse
-from pes_qct import read_collisions
+from pes_instanton import tunnelling_splitting
+from pes_qct import Conditions, read_collisions, run_trajectories
+from pes_rates import find_reaction, rate_constants
 from pes_sample import LabelStore, label
 
 STORED = Path(__file__).parent / "stored"
@@ -60,10 +63,17 @@ def test_checkpoint(data):
     np.testing.assert_array_equal(state.trace, EXPECTED["dmc-checkpoint-v1.h5"])
 
 
-def test_trajectories():
+def test_trajectories(tmp_path):
     done = read_collisions(STORED / "trajectories-v1.parquet")
     assert len(done) == 40 and done.about["reactants"] == "D + H2"
     assert done.cross_section() == pytest.approx(EXPECTED["trajectories-v1.parquet"])
+    path = shutil.copy(STORED / "trajectories-v1.parquet", tmp_path)
+    surface = load("leps,H-H=109.458/0.7414/1.942,sato=0.145").surface(
+        Molecule(**done.about["molecule"])
+    )
+    apart = np.array([[0, 0, 9.0], [0, 0, 0], [0, 0, 0.74]])
+    conditions = Conditions(collision_energy=1.0, b_max=2.0)
+    assert run_trajectories(surface, apart, conditions, 40, path=path).table.equals(done.table)
 
 
 def test_zpe_study(shell, tmp_path):
@@ -104,3 +114,37 @@ def test_hat_study(shell, tmp_path):
         np.testing.assert_allclose(resumed.energies, stored.energies, rtol=0, atol=1e-6)
     (row,) = shell.json("pes-hat", "barriers", "study", "--model", level[1])["results"]
     assert row["barrier_mae_ev"] < 1e-3
+
+
+def resumed(name, shell, *command):
+    """Run a stored study's command again; it must keep its labels and ask for no others."""
+    folder = shutil.copytree(STORED / name, shell.folder / "study")
+    result = shell.json(*command, "-o", "study", "--threads", 1)
+    for path in ("labels.jsonl", "rounds/round-00.h5", "rounds/round-01.h5"):
+        assert (folder / path).read_bytes() == (STORED / name / path).read_bytes()
+    assert read(folder / "data.h5").digest() == read(STORED / name / "data.h5").digest()
+    return result
+
+
+def test_tunnel_study(shell):
+    options = ("--high", "xtb:gfn1", "--budget", 16)
+    result = resumed("tunnel-study-v1", shell, "pes-tunnel", STORED / "ammonia.xyz", *options)
+    assert result["splitting_cm1"] == pytest.approx(4.328, abs=0.005)
+    start = read(STORED / "ammonia.xyz")[0]
+    surface = load(STORED / "tunnel-study-v1/model.h5").surface(start.molecule, start.positions)
+    splitting = tunnelling_splitting(surface, start.positions).splitting
+    assert splitting / WAVENUMBER == pytest.approx(4.328, abs=0.005)
+
+
+def test_react_study(shell):
+    levels = ("--low", "leps,H-H=107/0.75/1.9,sato=0.165")
+    levels += ("--high", "leps,H-H=109.458/0.7414/1.942,sato=0.145")
+    options = (*levels, "--budget", 600, "--temperatures", "250,400,1000")
+    result = resumed("react-study-v1", shell, "pes-react", STORED / "h3.xyz", *options)
+    stored = json.loads((STORED / "react-study-v1/result.json").read_text())
+    assert result["rate_cm3_s"][0] == pytest.approx(5.420e-16, rel=1e-3, abs=0)
+    np.testing.assert_allclose(result["rate_error_cm3_s"], stored["rate_error_cm3_s"], rtol=0.02)
+    start = read(STORED / "h3.xyz")[0]
+    surface = load(STORED / "react-study-v1/model.h5").surface(start.molecule, start.positions)
+    rates = rate_constants(find_reaction(surface, start.positions), [250, 400, 1000])
+    assert rates.rate[0] == pytest.approx(5.420e-16, rel=1e-3, abs=0)

@@ -40,9 +40,13 @@ def test_one_leps_surface_is_corrected_to_another(shell, tmp_path):
     assert abs(
         result["cross_section_a2"]["all"] - direct["cross_section_a2"]["all"]
     ) < 3 * np.hypot(*errors)
-    labels = (tmp_path / "study/labels.jsonl").read_bytes()
-    assert shell.json(*command)["high_level_points"] == result["high_level_points"] <= 600
-    assert (tmp_path / "study/labels.jsonl").read_bytes() == labels
+
+    # Begun at other temperatures, and with its log damaged, a study ends just the same.
+    shell.json(*command[:6], "--temperatures", "300,700", "--budget", 600, "-o", "other")
+    (tmp_path / "other/rounds.json").write_text('{"0": [')
+    assert shell.json(*command, "-o", "other") == result and result["high_level_points"] <= 600
+    labels = [(tmp_path / name / "labels.jsonl").read_bytes() for name in ("study", "other")]
+    assert labels[0] == labels[1]
 
 
 @pytest.mark.slow

@@ -45,6 +45,15 @@ def test_a_killed_study_resumes_and_covers_the_truth(shell, tunnel, tmp_path):
     assert len(set(chosen["indices"])) == len(read(tmp_path / "next.xyz")) == 3
 
 
+@pytest.mark.slow
+def test_a_resumed_study_equals_an_uninterrupted_one(shell, tunnel, tmp_path):
+    command = (*tunnel, "--high", HIGH, "--target", 0)
+    shell.json(*command, "--budget", 16)
+    (tmp_path / "study/rounds.json").write_text('{"0": {"state": 3}}')
+    assert shell.json(*command, "--budget", 25) == shell.json(*command, "--budget", 25, "-o", "new")
+    assert "another choice of --select" in shell.refusal(*command, "--select", "farthest")
+
+
 def test_labels_made_by_hand(shell, tunnel, tmp_path):
     command = (*tunnel, "--high", "manual", "--budget", 8)
     wanted = read(tmp_path / shell.json(*command)["wanted"])

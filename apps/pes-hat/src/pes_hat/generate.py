@@ -67,7 +67,7 @@ def generate(
 ) -> None:
     """Build molecules, draw radical systems and label them. The same command again resumes."""
     from pes_cli.study import open_study
-    from pes_core import load
+    from pes_core import Identity, load
     from pes_data import Dataset
     from pes_sample import workers_for
     from pes_sample.hat.generation import Sampling, draw_systems, peptides_for
@@ -89,15 +89,15 @@ def generate(
         not neutral,
         crest,
     )
-    identity = {
+    facts = {
         "study": "hat",
         "level": load(labels.level).level,
         "seed": seed,
         "sampling": {**asdict(sampling), "samples": None},
     }
     with (
-        open_study(output, identity),
         workers_for(labels.scheduler) as workers,
+        open_study(output, Identity(facts)),
         progress_bars() as progress,
     ):
         samples, skipped = _samples(names, sampling, seed, output / "molecules", workers, progress)
@@ -125,27 +125,39 @@ def _samples(
     workers: Executor,
     progress: "Progress",
 ) -> "tuple[Dataset, dict[str, str]]":
-    from pes_core import load
+    from pes_core import TransientError, load
     from pes_data import Dataset, InputError, PesError, read, write
     from pes_sample.hat.generation import samples_of
 
     digests = {name: hashlib.sha256(name.encode()).hexdigest()[:16] for name in names}
-    paths, skipped, level = (
-        {name: folder / f"{digest}.h5" for name, digest in digests.items()},
-        {},
-        load(SOLVATED_XTB),
-    )
+    paths = {name: folder / f"{digests[name]}-{sampling.samples}.h5" for name in names}
+    level = load(SOLVATED_XTB)
+    skipped = {}
+
+    def earlier(name: str, size: int) -> bool:
+        """Take over the file of a release that did not name its samples, if it has so many."""
+        old = folder / f"{digests[name]}.h5"
+        if fits := old.exists() and len(read(old)) == size:
+            old.rename(paths[name])
+        return fits
+
     tasks = {
         workers.submit(samples_of, name, level, sampling, [seed, int(digests[name], 16)]): name
         for name in names
-        if not paths[name].exists()
+        if not (paths[name].exists() or earlier(name, sampling.conformers * sampling.samples))
     }
     for done, task in enumerate(as_completed(tasks), 1):
+        name = tasks[task]
         try:
-            write(paths[tasks[task]], task.result())
+            samples = task.result()
+        except TransientError:
+            raise  # Going on without the molecule would change every system.
         except PesError as error:
-            skipped[tasks[task]] = str(error)
-            note(f"Skipping {tasks[task]}: {error}")
+            skipped[name] = str(error)
+            note(f"Skipping {name}: {error}")
+        else:
+            if not earlier(name, len(samples)):
+                write(paths[name], samples)
         progress("Finding conformers", done, len(tasks))
     if len(skipped) == len(names):
         raise InputError("No molecule is left to make systems of.")
@@ -173,12 +185,12 @@ def cut(
     protein = read_protein(file, not neutral)
     for reason in protein.skipped:
         note(f"Skipping {reason}")
-    identity = {
+    facts = {
         "protein": hashlib.sha256(file.read_bytes()).hexdigest(),
         "seed": seed,
         "neutral": neutral,
     }
-    _label_anew(cut_systems(protein, systems, max_atoms, seed), output, identity, labels)
+    _label_anew(cut_systems(protein, systems, max_atoms, seed), output, facts, labels)
 
 
 def relabel(
@@ -198,16 +210,17 @@ def relabel(
 
 
 def _label_anew(
-    data: "Dataset", output: Path, identity: Mapping[str, Any], labels: LabelOptions
+    data: "Dataset", output: Path, facts: Mapping[str, Any], labels: LabelOptions
 ) -> None:
     from pes_cli.study import open_study
-    from pes_core import load
+    from pes_core import Identity, load
     from pes_sample import workers_for
 
     use_threads(labels.threads)
+    identity = Identity({"study": "hat", "level": load(labels.level).level, **facts})
     with (
-        open_study(output, {"study": "hat", "level": load(labels.level).level, **identity}),
         workers_for(labels.scheduler) as workers,
+        open_study(output, identity),
         progress_bars() as progress,
     ):
         result = _labelled(data, output, labels, workers, progress)
@@ -217,6 +230,7 @@ def _label_anew(
 def _labelled(
     data: "Dataset", folder: Path, labels: LabelOptions, workers: Executor, progress: "Progress"
 ) -> dict[str, Any]:
+    from pes_cli.study import LABELS
     from pes_core import load
     from pes_data import write
     from pes_sample import LabelStore, label
@@ -224,7 +238,7 @@ def _labelled(
     done = label(
         load(labels.level),
         data,
-        store=LabelStore(folder / "labels.jsonl"),
+        store=LabelStore(folder / LABELS),
         executor=workers,
         progress=progress,
     )
@@ -232,6 +246,9 @@ def _labelled(
     for split in ("train", "test"):
         if len(part := done.data[done.data.columns["split"] == split]):
             write(folder / f"{split}.h5", part)
+        else:
+            # It would pass for this run's. Its labels stay in the store.
+            (folder / f"{split}.h5").unlink(missing_ok=True)
         counts[split] = len(set(part.columns["system"]))
     sizes = [molecule.n_atoms for molecule in done.data.molecules]
     return {

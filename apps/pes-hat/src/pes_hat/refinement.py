@@ -1,5 +1,8 @@
 """pes-hat refine: label the frames of steered dynamics on which a committee disagrees."""
 
+import json
+import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +15,19 @@ from pes_hat.generate import SOLVATED_XTB, Folder
 from pes_hat.systems import Stiffness, read_systems
 
 _OLD_FOR_A_NEW = 10  # new frames are repeated until they have this share of the training
+
+
+def _earlier_rounds(log: Path) -> dict[str, dict[str, Any]]:
+    """Return the rows of the report so far. No result rests on them, so damage only loses rows."""
+    try:
+        rows = dict(json.loads(log.read_text(encoding="utf-8")))
+        for row in rows.values():
+            row["round"] = int(row["round"])
+            row["force_mae_before_ev_per_a"] = float(row["force_mae_before_ev_per_a"])
+            row["doubtful_share"] = float(row.get("doubtful_share", math.nan))
+    except (OSError, LookupError, TypeError, ValueError):
+        return {}
+    return rows
 
 
 def refine(
@@ -39,9 +55,10 @@ def refine(
 
     import pes_sample
     from pes_cli.networks import load_network, require_networks
-    from pes_cli.study import labeller, open_study
-    from pes_core import Potential, load, prediction_errors
+    from pes_cli.study import LABELS, labeller, open_study, write_json
+    from pes_core import Identity, Potential, load, prediction_errors
     from pes_data import Dataset, InputError, read, write
+    from pes_data.errors import require_positive
     from pes_delta import Committee, fit_committee
     from pes_sample.hat.exploration import Visited, explore
 
@@ -54,20 +71,26 @@ def refine(
         read(folder / "train.h5"),
         load(level),
     )
+    recipe = Recipe(max_minutes=max_minutes)
+    require_positive(stiffness=stiffness or None)
     if old.level != method.level:
         raise InputError(
             f"{folder} was labelled with {old.level}, not {method.level}. Pass --level."
         )
     starts = list(read_systems(folder / "train.h5", None, len(old)).values())
-    latest: Potential = start
-    history: list[dict[str, Any]] = []
+    latest: Potential | None = None
+    log = output / "rounds.json"
+    history: dict[str, dict[str, Any]] = {}
 
     def fit(new: Dataset) -> Potential:
         nonlocal latest
         write(output / "data.h5", new)
         number = int(new.columns["round"].max())
-        before = prediction_errors(latest, new[new.columns["round"] == number], progress)
-        history.append({"round": number, "force_mae_before_ev_per_a": before.force_mae})
+        if str(number) not in history:
+            untrained = latest or (load(output / "model.h5") if number else start)
+            before = prediction_errors(untrained, new[new.columns["round"] == number], progress)
+            history[str(number)] = {"round": number, "force_mae_before_ev_per_a": before.force_mae}
+            write_json(log, history)
 
         def tuned(part: Dataset) -> Potential:
             # All the old frames stay, so that nothing is forgotten; only new ones can validate.
@@ -76,7 +99,7 @@ def refine(
                 Dataset.concatenate([old, *[part] * copies]),
                 start.architecture,
                 start=start,
-                recipe=Recipe(max_minutes=max_minutes),
+                recipe=recipe,
                 holdout=0,
                 validation=new[~np.isin(new.columns["system"], part.columns["system"])],
                 seed=int(part.digest()[:7], 16),
@@ -104,28 +127,39 @@ def refine(
             note("The copies are identical. Raise --max-minutes.")
             limit = -1.0
         share = float(np.mean(found.spreads > limit))
-        history[-1] |= {
+        history[str(number)] |= {
             "doubtful_share": share,
             "largest_spread_ev_per_a": float(spreads.max(initial=0)),
             "failed_runs": len(found.spreads) - len(spreads),
         }
+        write_json(log, history)
         note(f"Round {number + 1}: the copies disagree on {share:.0%} of the frames.")
         if share and number + 1 < rounds:
             return pes_sample.Wanted(found.doubtful(limit, points), "disagreement")
         return not share
 
-    identity = {
+    facts = {
         "study": "hat refinement",
         "model": start.level,
         "level": method.level,
         "seed": options.seed,
     }
+    choices = {
+        "training data": old.digest(),
+        "number of systems": systems,
+        "number of points": points,
+        "threshold": threshold,
+        "committee": committee,
+        "stiffness": stiffness,
+        "dynamics": asdict(settings),
+    }
     with (
-        open_study(output, identity),
         pes_sample.workers_for(scheduler) as workers,
+        open_study(output, Identity(facts, choices), steering=("threshold", "committee")),
         progress_bars() as progress,
     ):
-        label = labeller(method, pes_sample.LabelStore(output / "labels.jsonl"), workers, progress)
+        history |= _earlier_rounds(log)
+        label = labeller(method, pes_sample.LabelStore(output / LABELS), workers, progress)
         done = pes_sample.refine(
             first,
             label=label,
@@ -148,6 +182,6 @@ def refine(
             f"{1000 * r['force_mae_before_ev_per_a']:.0f}",
             f"{r['doubtful_share']:.0%}",
         )
-        for r in history
+        for r in history.values()
     ]
-    show(result | {"rounds": history}, options.as_json, rows, list(result.items()))
+    show(result | {"rounds": list(history.values())}, options.as_json, rows, list(result.items()))

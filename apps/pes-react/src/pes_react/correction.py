@@ -63,7 +63,11 @@ class PolynomialCorrection:
         assert self._fit is not None
         model, before = self._fit.model, self._fit.one_order_lower()
         near = self.fitted[np.isin(self.fitted.columns["region"], TUBE)]
-        residuals = differences(near, lambda frames: label(model, frames).data, compare=False)
+        residuals = differences(
+            near,
+            lambda frames: label(model, frames, reference=frames.positions[0]).data,
+            compare=False,
+        )
         rest = self._fitted_to(residuals, min(model.order, self._highest_order(near))).model
         last, lower, missed = (m.surface(m.molecule) for m in (model, before, rest))
         return np.array([max(abs(t(last) - t(lower)) / 2, abs(t(missed))) for t in targets])

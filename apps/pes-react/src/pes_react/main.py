@@ -66,6 +66,9 @@ def react(
     use_threads(threads)
     if correction is Correction.perceptron:
         require_networks()
+        from pes_nn import Recipe
+
+        Recipe(max_minutes=max_minutes)  # refuses a wrong time before any label
     plan = Plan(
         geometry.read(file),
         geometry,

@@ -1,7 +1,7 @@
 """One round: rates on the corrected surface, and the points that would improve them most."""
 
-import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from pes_cli.console import note
 from pes_cli.study import write_json
 from pes_core import GeometryError, Potential, Progress, Surface
-from pes_core.uncertainty import Probes
+from pes_core.uncertainty import Covariance, Functional, Probes
 from pes_data import Dataset, FloatArray, PesError, write
 from pes_qct import Conditions, run_trajectories
 from pes_rates import Rates, rate_sensitivities
@@ -23,6 +23,10 @@ from pes_sample.sampling import atoms_apart
 _CANDIDATES, _FOR_RATES, _ENCOUNTERS, _ELSEWHERE = 400, 70, 130, 100
 _TRIAL_TRAJECTORIES, _HOTTEST = 3000, 3000
 _HARDER = 1.25  # trial collisions find holes that those asked for would rarely meet
+# Points are chosen for these temperatures (K), whichever are asked for, so that one set of costly
+# labels serves them all.
+_STEERING = np.array([200.0, 250, 300, 400, 500, 700, 1000, 1500, 2000])
+_LAST_ROUND_WITHOUT_RATES = 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,17 @@ class Estimate:
     is_settled: bool
 
 
+@dataclass(frozen=True)
+class _Verdict:
+    """What one round's surface gives."""
+
+    rates: Rates
+    targets: list[Functional]  # d ln k at each temperature
+    covariance: Covariance | None
+    error: FloatArray  # on ln k, without the polynomial's misfit
+    is_steady: bool
+
+
 @dataclass
 class Rounds:
     goal: Goal
@@ -48,14 +63,12 @@ class Rounds:
     label_high: Callable[[Dataset], Dataset]
     bind: Callable[[Potential], Surface]
     rates_on: Callable[[Surface, Rates], Rates]
+    rates_at: Callable[[Rates, FloatArray], Rates]  # the same reaction at other temperatures
     latest: Rates
     progress: Progress
     spent: int = 0
-    history: dict[str, dict[str, Any]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if (log := self.folder / "rounds.json").exists():
-            self.history = json.loads(log.read_text(encoding="utf-8"))
+    history: dict[int, dict[str, Any]] = field(default_factory=dict)
+    _verdicts: dict[int, _Verdict | PesError] = field(default_factory=dict)
 
     def first(self) -> Wanted:
         goal = self.goal
@@ -78,46 +91,78 @@ class Rounds:
         model.save(self.folder / "model.h5")
         return model
 
-    def observe(self, potential: Potential, number: int) -> Estimate | Wanted:
-        goal, surface, room = self.goal, self.bind(potential), self.goal.budget - self.spent
-        seed = (goal.seed, number + 1)
-        try:
-            self.latest = rates = self.rates_on(surface, self.latest)
-        except PesError as failure:
-            # The correction may still be too rough; more points about the last good path mend it.
-            if room <= 0 or number >= 4:
-                raise PesError(
-                    f"On the corrected surface, from {len(self._data)} points: {failure}"
-                ) from failure
-            note(f"{len(self._data):,} points: no rates yet. {failure}")
-            culprits = (
-                failure.positions[:50]
-                if isinstance(failure, GeometryError)
-                else self._data.positions[:0]
-            )
-            return self._wanted(
-                [self._region("stray", culprits), sample_tube(self.latest.reaction, 150, seed)],
-                room,
-            )
+    def recall(self, data: Dataset, number: int, _: str) -> bool:
+        """Fit and judge an earlier round again: the order, the path and the error build on it."""
+        self._data = data
+        surface = self.bind(self.correction.fit(data))
+        verdict = self._verdict(surface, number)
+        if isinstance(verdict, PesError) or not verdict.is_steady:
+            return False
+        return not self._trial_collisions(surface, (self.goal.seed, number + 1))[2]
+
+    def _verdict(self, surface: Surface, number: int) -> _Verdict | PesError:
+        if number not in self._verdicts:
+            try:
+                self.latest = self.rates_on(surface, self.latest)
+            except PesError as failure:
+                self._verdicts = {number: failure}
+            else:
+                self._verdicts = {number: self._judged(self.latest, number)}
+        return self._verdicts[number]
+
+    def _judged(self, rates: Rates, number: int) -> _Verdict:
         targets, covariance = rate_sensitivities(rates), self.correction.covariance()
         logs = {f"{t:g}": float(np.log(k)) for t, k in zip(rates.temperatures, rates.rate)}
-        self.history[str(number)] = {"points": len(self._data), "log_rates": logs}
-        write_json(self.folder / "rounds.json", self.history)
+        self.history[number] = {"points": len(self._data), "log_rates": logs}
         # The polynomial's misfit is not noise, so its variance alone would flatter it.
-        recent = [self.history.get(str(number - back), {}).get("log_rates", {}) for back in (1, 2)]
+        recent = [self.history.get(number - back, {}).get("log_rates", {}) for back in (1, 2)]
         changes = np.array(
             [[abs(old.get(t, np.inf) - value) for t, value in logs.items()] for old in recent]
         )
         spread = np.sqrt([covariance.variance(target) for target in targets]) if covariance else 0.0
         error = np.hypot(spread, np.max(changes, axis=0, where=np.isfinite(changes), initial=0))
-        is_steady = bool(np.isfinite(changes).all() and error.max() <= goal.target)
-        error = np.hypot(error, self.correction.misfit(targets))  # more points do not cut this
+        is_steady = bool(np.isfinite(changes).all() and error.max() <= self.goal.target)
+        return _Verdict(rates, targets, covariance, error, is_steady)
+
+    def _steering_targets(self, verdict: _Verdict) -> list[Functional]:
+        targets = verdict.targets
+        if not np.array_equal(verdict.rates.temperatures, _STEERING):
+            # Where the theory fails at one of them, those asked for have to serve.
+            with suppress(PesError):
+                targets = rate_sensitivities(self.rates_at(verdict.rates, _STEERING))
+        return targets[:: 1 + len(targets) // 4]
+
+    def _without_rates(self, failure: PesError, number: int, room: int) -> Wanted:
+        """The correction may still be too rough; more points about the last good path mend it."""
+        if room <= 0 or number > _LAST_ROUND_WITHOUT_RATES:
+            raise PesError(
+                f"On the corrected surface, from {len(self._data)} points: {failure}"
+            ) from failure
+        note(f"{len(self._data):,} points: no rates yet. {failure}")
+        culprits = (
+            failure.positions[:50]
+            if isinstance(failure, GeometryError)
+            else self._data.positions[:0]
+        )
+        tube = sample_tube(self.latest.reaction, 150, (self.goal.seed, number + 1))
+        return self._wanted([self._region("stray", culprits), tube], room)
+
+    def observe(self, potential: Potential, number: int) -> Estimate | Wanted:
+        goal, surface, room = self.goal, self.bind(potential), self.goal.budget - self.spent
+        seed = (goal.seed, number + 1)
+        verdict = self._verdict(surface, number)
+        if isinstance(verdict, PesError):
+            return self._without_rates(verdict, number, room)
+        write_json(self.folder / "rounds.json", {str(n): row for n, row in self.history.items()})
+        rates, covariance = verdict.rates, verdict.covariance
+        # More points do not cut the misfit.
+        error = np.hypot(verdict.error, self.correction.misfit(verdict.targets))
         strays, encounters, holes = self._trial_collisions(surface, seed)
         note(
             f"{len(self._data):,} points: k({rates.temperatures[0]:g} K) = {rates.rate[0]:.3g} "
             f"± {error[0]:.0%}; {holes} trajectories in holes"
         )
-        is_settled = is_steady and not holes
+        is_settled = verdict.is_steady and not holes
         if is_settled or room <= 0:
             return Estimate(rates, error, is_settled)
 
@@ -127,7 +172,7 @@ class Rounds:
         else:
             probes = Probes.of_labels(pool.positions, bool(self._data.has_forces.any()))
             chosen = select_by_variance(
-                covariance, probes, targets[:: 1 + len(targets) // 4], _FOR_RATES, self.progress
+                covariance, probes, self._steering_targets(verdict), _FOR_RATES, self.progress
             )
         wide = sample_reaction(
             rates.reaction, _CANDIDATES, energy=goal.energy, seed=goal.seed + 1000 * (number + 1)

@@ -11,13 +11,15 @@ from pes_cli.commands.qct import CollisionOptions
 from pes_cli.commands.rates import RateOptions
 from pes_cli.console import note
 from pes_cli.options import GeometryOptions
-from pes_cli.study import check_study, labeller, open_study
-from pes_core import Potential, Progress, Surface, load
+from pes_cli.study import LABELS, check_order, check_study, labeller, open_study
+from pes_core import Identity, Potential, Progress, Surface, load
+from pes_core.coordinates import Coordinate
 from pes_core.fitted import record_digest
-from pes_data import Frame, InputError
+from pes_core.identity import Probed
+from pes_data import FloatArray, Frame, InputError
 from pes_data.container import Record
-from pes_qct import Collisions, run_trajectories
-from pes_rates import Rates
+from pes_qct import Collisions, check_collisions, run_trajectories
+from pes_rates import Rates, rate_constants
 from pes_react.correction import PolynomialCorrection
 from pes_react.perceptron import perceptron_like
 from pes_react.rounds import Estimate, Goal, Rounds
@@ -25,6 +27,8 @@ from pes_sample import LabelStore, in_parallel, refine, workers_for
 
 MAX_ATOMS = 10
 _MAX_ROUNDS = 200
+_ABOVE_THE_BARRIER = 1.0  # eV, up to which the surface always serves collisions
+_STEERING = ("order", "choice of --direct", "choice of coordinates")
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
     low, high = map(load, plan.levels)
     wants_trajectories = plan.collision != CollisionOptions()
     conditions = plan.collision.conditions(plan.seed) if wants_trajectories else None
-    identity = {
+    facts = {
         "study": "react",
         "molecule": molecule.to_dict(),
         "geometry": np.round(start, 6).tolist(),
@@ -70,7 +74,7 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
         "high level": high.level,
         "seed": plan.seed,
     }
-    check_study(folder, identity)
+    check_study(folder, Identity(facts))
 
     def bind(potential: Potential) -> Surface:
         return in_parallel(potential, molecule, start, workers)
@@ -80,7 +84,18 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
             surface, like.reaction.saddle.positions, plan.geometry, progress, like
         )
 
+    def rates_at(rates: Rates, temperatures: FloatArray) -> Rates:
+        chosen = [Coordinate.parse(text, len(start)).atoms for text in plan.rates.coordinate or ()]
+        coordinates = None if plan.rates.cartesian else chosen
+        return rate_constants(
+            rates.reaction, temperatures, coordinates=coordinates, progress=progress
+        )
+
     low_surface, high_surface = bind(low), high.surface(molecule, start)
+    group = high_surface.permutations
+    if not plan.direct:
+        group &= low_surface.permutations
+    check_order(high_surface, group, plan.order, plan.budget // 2)
     low_rates = plan.rates.rates(low_surface, start, plan.geometry, progress)
     reaction = low_rates.reaction
     note(
@@ -89,27 +104,42 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
     )
     if conditions and len(reaction.sides[0].species) == 1:
         raise InputError(f"Trajectories need two reactants, and {reaction.name} has one.")
-    energy = max(
-        reaction.saddle.energy - reaction.sides[0].energy + 1.0,
-        plan.collision.collision_energy or 0,
+    if conditions:
+        reactants = reaction.sides[0].positions
+        check_collisions(low_surface, reactants, conditions, plan.collision.trajectories)
+    usual = reaction.saddle.energy - reaction.sides[0].energy + _ABOVE_THE_BARRIER
+    energy = max(usual, plan.collision.collision_energy or 0)
+    settings = {
+        "order": plan.order,
+        "choice of --direct": plan.direct,
+        "highest collision energy": energy if energy > usual else None,
+        "choice of reactants": [part.atoms.tolist() for part in reaction.sides[0].species],
+        "choice of coordinates": [plan.rates.cartesian, *(plan.rates.coordinate or ())],
+    }
+    identity = Identity(
+        facts,
+        settings,
+        {
+            "low level": Probed.near(low_surface, start),
+            "high level": Probed.near(high_surface, start),
+        },
+        [part.modes.positions for side in reaction.sides for part in side.species],
     )
-    with open_study(folder, identity), workers_for(plan.scheduler) as cluster:
+    with workers_for(plan.scheduler) as cluster, open_study(folder, identity, _STEERING):
         far = workers if plan.scheduler is None else cluster
         correction = PolynomialCorrection(
             None if plan.direct else low,
             labeller(
                 low, LabelStore(), workers if low_surface.is_costly else None, progress, start
             ),
-            high_surface.permutations
-            if plan.direct
-            else high_surface.permutations & low_surface.permutations,
+            group,
             any(len(side.species) > 1 for side in reaction.sides),
             plan.order,
             progress,
         )
         label = labeller(
             high,
-            LabelStore(folder / "labels.jsonl"),
+            LabelStore(folder / LABELS),
             None if high_surface.is_thread_safe else far,
             progress,
             start,
@@ -121,6 +151,7 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
             label,
             bind,
             rates_on,
+            rates_at,
             low_rates,
             progress,
         )
@@ -129,6 +160,7 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
             label=rounds.label,
             fit=rounds.fit,
             observe=rounds.observe,
+            recall=rounds.recall,
             max_rounds=_MAX_ROUNDS,
             folder=folder / "rounds",
         )
@@ -164,14 +196,13 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
                 path=folder / f"trajectories-{name.split()[0]}-{tag}.parquet",
                 progress=progress,
             )
-    history = [rounds.history[key] for key in sorted(rounds.history, key=int)]
     return Study(
         (low.level, high.level),
         low_rates,
         final,
         len(refined.data),
         rounds.spent - len(refined.data),
-        history,
+        list(rounds.history.values()),
         collisions,
         refined.result.rates if plan.perceptron_minutes else None,
     )

@@ -24,7 +24,7 @@ class LowLevel:
 
 
 class KernelCorrection:
-    """The low level plus a Gaussian process. `state` is what a resumed study needs of it."""
+    """The low level plus a Gaussian process. Each fit starts from the last one's `state`."""
 
     def __init__(
         self, low: LowLevel, group: PermutationGroup, middle: FloatArray, progress: Progress

@@ -94,7 +94,18 @@ def tunnel(
     from pes_tunnel.transfer import Transfer
 
     folder = output or Path(f"tunnel-{file.name.partition('.')[0]}")
-    check_outputs([report], [file, low, high, *(results or ())])
+    check_outputs(
+        [report],
+        [
+            file,
+            low,
+            high,
+            template or "",
+            pretrained or "",
+            *(results or ()),
+            *(settings.well or ()),
+        ],
+    )
     use_threads(threads)
     start = geometry.read(file)
     is_transfer = correction is Correction.transfer
@@ -102,6 +113,9 @@ def tunnel(
         raise InputError("--start goes with --correction transfer.")
     if is_transfer:
         require_networks()
+        from pes_nn import Recipe
+
+        Recipe(max_minutes=max_minutes)  # refuses a wrong time before any label
     if pretrained:
         load_network(pretrained).surface(start.molecule, start.positions)
     source = DataOptions(

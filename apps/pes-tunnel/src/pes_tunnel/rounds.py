@@ -1,7 +1,5 @@
 """One round: follow the instanton onto the corrected surface, and choose the next points."""
 
-import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,10 +60,9 @@ class Rounds:
         self._low_outside = low.surface.outside
         self._known: FloatArray = np.empty((0, *low.rough.minimum.positions.shape))
         self.spent, self._labelled = 0, 0
-        self._log = folder / "rounds.json"
-        self.history: dict[str, dict[str, Any]] = (
-            json.loads(self._log.read_text(encoding="utf-8")) if self._log.exists() else {}
-        )
+        self.history: dict[int, dict[str, Any]] = {}
+        self._failure: PesError | None = None  # of the last round
+        self._fitted: Potential | None = None
 
     def label(self, wanted: Dataset) -> Dataset:
         self.spent += len(wanted)
@@ -74,19 +71,38 @@ class Rounds:
 
     def fit(self, data: Dataset) -> Potential:
         write(self._folder / "data.h5", data)
-        self._labelled = len(data)
-        if earlier := self.history.get(str(max(data.columns["round"]) - 1)):
-            self._correction.state = earlier["state"]
-        return self._correction.fit(data)
+        return self._fit(data)
+
+    def _fit(self, data: Dataset) -> Potential:
+        # Each fit tunes the kernel further, so the same points must not be fitted twice.
+        if self._fitted is None or len(data) != self._labelled:
+            self._labelled = len(data)
+            self._fitted = self._correction.fit(data)
+        return self._fitted
+
+    def recall(self, data: Dataset, number: int, _: str) -> bool:
+        """Fit an earlier round and follow its instanton again, since the next starts from both."""
+        self._fit(data)
+        self._follow(number)
+        return self._is_over(number)
 
     def observe(self, _: Potential, number: int) -> Estimate | Wanted:
-        goal, covariance = self._goal, self._correction.covariance()
+        if number not in self.history:
+            self._follow(number)
+        write_json(self._folder / "rounds.json", {str(n): row for n, row in self.history.items()})
+        covariance = self._correction.covariance()
+        wanted = None if self._is_over(number) else self.choose(covariance, number + 1)
+        if wanted is None and self._failure:
+            raise ConvergenceError(
+                f"At the high level, from {self._labelled} points: {self._failure}"
+            )
+        return wanted or self._latest
+
+    def _follow(self, number: int) -> None:
+        """Move the instanton onto the surface last fitted."""
         surface = self._correction.surface(self.around_path(0, _WIDE).positions)
-        last, entry = (
-            self._latest.rough,
-            {"points": self._labelled, "state": self._correction.state},
-        )
-        failure, error = None, math.inf
+        last = self._latest.rough
+        entry: dict[str, Any] = {"points": self._labelled, "state": self._correction.state}
         try:
             rough = tunnelling_splitting(
                 surface, last.minimum.positions, like=last, rough=True, progress=self._progress
@@ -94,23 +110,23 @@ class Rounds:
             self._sensitivity = splitting_sensitivity(surface, rough)
         except PesError as caught:
             # A correction from few points may be unphysical, and more points then mend it.
-            failure, entry["failure"] = caught, type(caught).__name__
+            self._failure = caught
+            entry["failure"] = type(caught).__name__
             note(f"{self._labelled} points: no instanton yet. {caught}")
         else:
-            error = _OPTIMISM * covariance.variance(self._sensitivity) ** 0.5
+            self._failure = None
+            error = _OPTIMISM * self._correction.covariance().variance(self._sensitivity) ** 0.5
             self._latest = Estimate(surface, rough, error)
             entry |= {"rough_cm1": rough.splitting / WAVENUMBER, "relative_error": error}
             note(f"{self._labelled} points: about {entry['rough_cm1']:.3g} cm⁻¹ ± {error:.1%}")
-        self.history[str(number)] = entry
-        write_json(self._log, self.history)
+        self.history[number] = entry
 
-        is_met = error <= goal.target and self._labelled >= _FEWEST
-        again = self.history.get(str(number - 1), {}).get("failure") == NoBarrierError.__name__
-        is_flat = isinstance(failure, NoBarrierError) and again and self._labelled > _FEWEST
-        wanted = None if is_met or is_flat else self.choose(covariance, number + 1)
-        if wanted is None and failure:
-            raise ConvergenceError(f"At the high level, from {self._labelled} points: {failure}")
-        return wanted or self._latest
+    def _is_over(self, number: int) -> bool:
+        """Whether the target is met, or the barrier has vanished twice running."""
+        if self._failure is None:
+            return self._latest.error <= self._goal.target and self._labelled >= _FEWEST
+        again = self.history.get(number - 1, {}).get("failure") == NoBarrierError.__name__
+        return isinstance(self._failure, NoBarrierError) and again and self._labelled > _FEWEST
 
     def around_path(self, number: int, widths: tuple[float, ...] = WIDTHS) -> Dataset:
         rough = self._latest.rough

@@ -12,9 +12,11 @@ import numpy as np
 from pes_cli.console import note
 from pes_cli.high_level import HighOptions, open_high_level
 from pes_cli.study import check_study, labeller, open_study
-from pes_core import Progress, load
+from pes_core import Identity, Progress, load
+from pes_core.identity import Probed
 from pes_core.uncertainty import Functional
 from pes_data import Dataset, FloatArray, Frame, InputError
+from pes_data.errors import require_positive
 from pes_data.units import WAVENUMBER
 from pes_instanton import Splitting, tunnelling_splitting
 from pes_sample import LabelStore, Wanted, in_parallel, refine, workers_for
@@ -39,6 +41,9 @@ class Plan:
     scheduler: str | None
     transfer: Transfer | None = None
 
+    def __post_init__(self) -> None:
+        require_positive(temperature=self.temperature, beads=self.beads)
+
 
 @dataclass(frozen=True)
 class Study:
@@ -59,7 +64,7 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
     surface = in_parallel(potential, molecule, start, workers)
     if not (surface.is_free and 3 <= molecule.n_atoms <= MAX_ATOMS):
         raise InputError(f"pes-tunnel covers free molecules of 3 to {MAX_ATOMS} atoms.")
-    identity = {
+    facts = {
         "study": "tunnel",
         "molecule": molecule.to_dict(),
         "geometry": np.round([start, *plan.wells], 6).tolist(),
@@ -67,14 +72,21 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
         "high level": high.level,
         "seed": plan.goal.seed,
     }
+    surfaces = {"low level": Probed.near(surface, start)}
+    if high.permutations is not None:  # a surface, not a pool or the user
+        surfaces["high level"] = Probed.near(load(plan.high.name).surface(molecule, start), start)
+    identity = Identity(facts, {"choice of --select": plan.goal.select.value}, surfaces)
     check_study(folder, identity)
-    low = tunnelling_splitting(surface, start, plan.wells, rough=True, progress=progress)
+    # A rough search does not use the beads, but refuses a wrong number of them.
+    low = tunnelling_splitting(
+        surface, start, plan.wells, beads=plan.beads, rough=True, progress=progress
+    )
     note(f"{molecule} with {potential.level}: about {low.splitting / WAVENUMBER:.3g} cm⁻¹")
     if high.permutations is not None and any(
         p not in high.permutations for p in low.symmetry.generators
     ):
         raise InputError("Unequal wells: the high level tells apart atoms that they exchange.")
-    with open_study(folder, identity), workers_for(plan.scheduler) as cluster:
+    with workers_for(plan.scheduler) as cluster, open_study(folder, identity):
         high.connect(folder, workers if plan.scheduler is None else cluster, progress)
         path = low.rearrangements[0].kink.positions
         correction = KernelCorrection(
@@ -98,6 +110,7 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
             label=rounds.label,
             fit=rounds.fit,
             observe=rounds.observe,
+            recall=rounds.recall,
             max_rounds=_MAX_ROUNDS,
             folder=folder / "rounds",
         )
@@ -133,7 +146,6 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
         ends = np.array([found.minimum.positions, saddle.positions])
         height = Functional(ends, np.array([-1.0, 1.0]), np.zeros_like(ends))
         barrier_error = correction.covariance().variance(height) ** 0.5
-    history = [rounds.history[key] for key in sorted(rounds.history, key=int)]
     return Study(
         (potential.level, high.level),
         low,
@@ -142,6 +154,6 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
         barrier_error,
         refined.data,
         rounds.spent,
-        history,
+        list(rounds.history.values()),
         copies,
     )

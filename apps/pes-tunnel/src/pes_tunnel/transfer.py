@@ -53,7 +53,7 @@ def pretrained(
     from pes_nn import Recipe, fit_network
 
     path = plan.start or folder / "pretrained.h5"
-    if not plan.start and not path.exists():
+    if not plan.start and _minutes_spent_on(path) != plan.minutes:
         parts = [pool(1000 + number) for number in range(_POOLS)]
         parts.append(sample_normal_modes(low.minimum.modes, _ABOUT_THE_MINIMUM, seed=seed))
         recipe, data = Recipe(max_minutes=plan.minutes), label(Dataset.concatenate(parts))
@@ -67,6 +67,10 @@ def pretrained(
             progress=progress,
         ).model.save(path)
     return load_network(path)
+
+
+def _minutes_spent_on(path: Path) -> float | None:
+    return load_network(path).provenance["recipe"]["max_minutes"] if path.exists() else None
 
 
 def fine_tuned(

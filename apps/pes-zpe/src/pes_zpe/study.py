@@ -1,6 +1,7 @@
 """Wires sampling, labelling, fitting and diffusion Monte Carlo into one refinement loop."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from pes_cli.console import note
-from pes_cli.study import check_study, labeller, open_study
+from pes_cli.study import LABELS, check_order, check_study, labeller, open_study
 from pes_core import (
     ConvergenceError,
     GeometryError,
+    Identity,
     Potential,
     Progress,
     StationaryPoint,
@@ -20,13 +22,14 @@ from pes_core import (
     load,
 )
 from pes_core.fitted import record_digest
+from pes_core.identity import Probed
 from pes_data import Dataset, FloatArray, Frame, InputError, read_geometry, write
 from pes_data.units import HARTREE, WAVENUMBER
 from pes_dmc import Correction, State, diffuse, explore, first_order_correction
-from pes_dmc.settings import choose_settings
-from pes_pip import PipFit, count_terms, fit_pip
+from pes_dmc.settings import check_settings, choose_settings
+from pes_pip import PipFit, fit_pip
 from pes_sample import LabelStore, Refined, Wanted, refine, sample_normal_modes, workers_for
-from pes_sample.sampling import atoms_apart
+from pes_sample.sampling import atoms_apart, require_count
 
 MAX_ATOMS = 10
 # Light walkers find holes that physical ones rarely meet. The fit must end up clean at the last.
@@ -34,6 +37,8 @@ _MASS_SCALES, _CLEAN_AT = (1.0, 0.5, 0.25, 0.25), 0.5
 _LAST_STRICT_ROUND, _MAX_ROUNDS = 7, 16
 _WEIGHT_ENERGY = 0.02 * HARTREE
 _MAX_TERMS = 2600
+_STEERING = ("order",)
+_STOPPED = "geometries that stopped the final run"
 
 
 @dataclass(frozen=True)
@@ -63,26 +68,34 @@ def run_study(plan: Plan, folder: Path, scheduler: str | None, progress: Progres
     surface = level.surface(molecule, plan.start.positions)
     if not surface.is_free:
         raise InputError(f"{plan.level} is not a free molecule. Run `pes dmc` on it directly.")
-    if plan.order is not None:
-        count_terms(surface.permutations, plan.order)
-    identity = {
+    require_count(plan.samples, plan.start.positions)
+    check_settings(molecule, **plan.diffusion)
+    check_order(surface, surface.permutations, plan.order, plan.samples)
+    facts = {
         "study": "zpe",
         "molecule": molecule.to_dict(),
         "geometry": np.round(plan.start.positions, 6).tolist(),
         "level": level.level,
         "seed": plan.seed,
     }
-    check_study(folder, identity)
-    note(f"{molecule} with {level.level}")
-    known = folder / "minimum.h5"
-    start = read_geometry(known) if known.exists() else plan.start
-    minimum = find_minimum(surface, start.positions, progress=progress)
-    choose_settings(minimum.modes, **plan.diffusion, seed=plan.seed)  # refuses bad ones early
+    identity = Identity(
+        facts,
+        {"number of samples": plan.samples, "order": plan.order},
+        {"level": Probed.near(surface, plan.start.positions)},
+    )
+    check_study(folder, identity, _STEERING)
 
-    with open_study(folder, identity), workers_for(scheduler) as workers:
+    with ExitStack() as stack:
+        workers = stack.enter_context(workers_for(scheduler))
+        note(f"{molecule} with {level.level}")
+        known = folder / "minimum.h5"
+        start = read_geometry(known) if known.exists() else plan.start
+        minimum = find_minimum(surface, start.positions, progress=progress)
+        choose_settings(minimum.modes, **plan.diffusion, seed=plan.seed)  # refuses too long a step
+        stack.enter_context(open_study(folder, identity, _STEERING))
         write(known, Frame(molecule, minimum.positions, minimum.energy))
-        store = LabelStore(folder / "labels.jsonl")
-        label = labeller(level, store, workers, progress)
+        store = LabelStore(folder / LABELS)
+        label = labeller(level, store, workers, progress, plan.start.positions)
         steps = _Steps(plan, folder, surface, minimum, minimum, label, progress)
         samples = sample_normal_modes(minimum.modes, plan.samples - 1, seed=plan.seed)
         first = steps.wanted("normal modes", minimum.positions[None], samples.positions)
@@ -91,6 +104,7 @@ def run_study(plan: Plan, folder: Path, scheduler: str | None, progress: Progres
             label=label,
             fit=steps.fit,
             observe=steps.observe,
+            recall=steps.recall,
             max_rounds=_MAX_ROUNDS,
             folder=folder / "rounds",
         )
@@ -103,8 +117,10 @@ def run_study(plan: Plan, folder: Path, scheduler: str | None, progress: Progres
             f"The result is for the well that the walkers stayed in. A minimum {depth:,.0f} cm⁻¹ "
             f"lower is in {folder / 'deeper-minimum.extxyz'}."
         )
-    failed = sum("failure" in entry for entry in store.entries.values())
-    return Study(level.level, minimum, refined, steps.last_fit, len(store.entries) - failed, failed)
+    failures = ["failure" in entry for entry in store]
+    return Study(
+        level.level, minimum, refined, steps.last_fit, failures.count(False), sum(failures)
+    )
 
 
 @dataclass
@@ -121,11 +137,21 @@ class _Steps:
         batch = np.concatenate(positions)
         return Wanted(Dataset.from_arrays(self.level.molecule, batch[atoms_apart(batch)]), reason)
 
-    def fit(self, data: Dataset) -> Potential:
-        write(self.folder / "data.h5", data)
+    def recall(self, data: Dataset, number: int, following: str) -> bool:
+        """Find again the well from which an earlier round left the walkers to start."""
+        self._note_deepest(data)
+        if following == _STOPPED:
+            self.minimum = self.deepest
+        return False
+
+    def _note_deepest(self, data: Dataset) -> None:
         lowest = data[int(np.argmin(data.energies))]
         if data.energies.min() < self.deepest.energy - WAVENUMBER:
             self.deepest = find_minimum(self.level, lowest.positions, progress=self.progress)
+
+    def fit(self, data: Dataset) -> Potential:
+        write(self.folder / "data.h5", data)
+        self._note_deepest(data)
         self.last_fit = fit_pip(
             data,
             order=self.plan.order,
@@ -178,7 +204,7 @@ class _Steps:
             if self.minimum is not self.deepest:
                 note("The walkers leave the starting well; going on from the deepest one.")
                 self.minimum = self.deepest
-            return more("geometries that stopped the final run", error.positions)
+            return more(_STOPPED, error.positions)
         correction = first_order_correction(surface, state, self.label, 2 * plan.samples, plan.seed)
         if correction.second_order > max(2 * state.error, 1 * WAVENUMBER):
             if number < _LAST_STRICT_ROUND:
@@ -188,6 +214,7 @@ class _Steps:
             if correction.second_order > 0.01 * state.zero_point_energy:
                 raise ConvergenceError(
                     f"The fit is still {correction.rms / WAVENUMBER:.0f} cm⁻¹ (rms) from the "
-                    "method over the ground state. Try a higher --order with more --samples."
+                    "method over the ground state. Try a higher --order with more --samples, in "
+                    "another folder."
                 )
         return state, correction

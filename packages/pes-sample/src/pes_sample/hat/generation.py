@@ -8,6 +8,7 @@ import numpy as np
 from pes_core import Potential, Progress
 from pes_core.progress import silent
 from pes_data import Dataset, Frame, InputError
+from pes_data.errors import require_positive
 from pes_sample.conformers import find_conformers, sample_conformer
 from pes_sample.hat.systems import Transfer, intermolecular, intramolecular
 from pes_sample.peptides import library
@@ -25,6 +26,11 @@ class Sampling:
     temperature: float = 5000.0
     ionised: bool = True
     crest: bool = False
+
+    def __post_init__(self) -> None:
+        require_positive(
+            conformers=self.conformers, samples=self.samples, temperature=self.temperature
+        )
 
 
 def peptides_for(systems: int, seed: int) -> list[str]:
