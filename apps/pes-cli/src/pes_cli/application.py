@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import itertools
+import math
 import signal
 import sys
 from collections.abc import Callable
@@ -39,6 +40,8 @@ def command(app: typer.Typer, name: str, function: Callable[..., None]) -> None:
 
     @wraps(function)
     def flattened(**values: Any) -> None:
+        for key, value in values.items():
+            _require_number(key, value)
         for key, group in groups.items():
             values[key] = group(**{f.name: values.pop(f.name) for f in dataclasses.fields(group)})
         function(**values)
@@ -49,6 +52,17 @@ def command(app: typer.Typer, name: str, function: Callable[..., None]) -> None:
     app.command(name, no_args_is_help=True)(flattened)
 
 
+def _require_number(name: str, value: Any) -> None:
+    """Python reads "nan" as a number, which then passes every test of a range."""
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(item, float) and math.isnan(item) for item in items):
+        raise typer.BadParameter("nan is not a number.", param_hint=_flag(name))
+
+
+def _flag(name: str) -> str:
+    return "--" + name.strip("_").replace("_", "-")
+
+
 def run(app: typer.Typer) -> None:
     # Batch systems end a job with SIGTERM; tidy up as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -57,10 +71,21 @@ def run(app: typer.Typer) -> None:
     except Exception as error:
         from pes_data import PesError
 
-        if not isinstance(error, PesError | OSError):
+        if not isinstance(error, PesError | OSError | MemoryError):
             raise
-        print(f"Error: {error}{_hand_back(error)}", file=sys.stderr)
+        print(f"Error: {error}{_advice(error)}{_hand_back(error)}", file=sys.stderr)
         sys.exit(REFUSED)
+
+
+def _advice(error: Exception) -> str:
+    """Say how a command takes what a library has asked for."""
+    from pes_data.errors import OutlierError, UnstatedError
+
+    if isinstance(error, UnstatedError):
+        return " Pass --charge or --multiplicity, or write charge= or multiplicity= in the comment."
+    if isinstance(error, OutlierError):
+        return "\nMend them, or pass --outliers drop to leave them out or --outliers keep."
+    return " There is not enough memory for this input." if isinstance(error, MemoryError) else ""
 
 
 def _hand_back(error: Exception) -> str:

@@ -1,6 +1,7 @@
 """What every `pes fit KIND` does around its learner: baseline, committee, saving and showing."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -101,6 +102,20 @@ def _fit(learn: Learn, data: "Dataset", options: FitOptions, **common: Any) -> F
     )
 
 
+class _Begun(Exception):
+    """A fit has accepted its options, and begun to work."""
+
+
+def _check_options(learn: Learn, data: "Dataset", options: FitOptions, within: Any) -> None:
+    """Start the fit and stop it at once, so that a wrong option costs no labels."""
+
+    def stop(task: str, done: int, total: int) -> None:
+        raise _Begun
+
+    with suppress(_Begun):
+        _fit(learn, data, options, within=within, progress=stop)
+
+
 def _correct(
     learn: Learn, data: "Dataset", options: FitOptions, output: Path, progress: "Progress"
 ) -> Fitted:
@@ -111,6 +126,8 @@ def _correct(
 
     baseline = load(str(options.baseline))
     surface = baseline.surface(data[0].molecule, data[0].positions)
+    if surface.is_costly:
+        _check_options(learn, data, options, surface.permutations)
     store = LabelStore(
         output.with_name(output.name + ".labels.jsonl") if surface.is_costly else None
     )

@@ -14,7 +14,9 @@ from pes_core import PermutationGroup, Progress, load
 from pes_core.loading import NAMED, backends
 from pes_data import Dataset, FloatArray, Frame, InputError, read, write
 from pes_data.container import open_record
+from pes_data.joining import join
 from pes_data.npz import holds_model
+from pes_data.state import State
 from pes_reference.program import Program
 from pes_sample import LabelStore
 from pes_sample.lookup import find_among, in_order_of, nearest_to
@@ -139,6 +141,10 @@ class _Manual(HighLevel):
                 raise InputError(
                     f"{file}: must list the atoms as asked: {' '.join(self._molecule.symbols)}."
                 )
+            try:
+                data.in_state(State(self._molecule.charge, self._molecule.multiplicity))
+            except InputError as error:
+                raise error.within(file) from error
             data = replace(
                 data,
                 molecules=(self._molecule,),
@@ -154,7 +160,7 @@ class _Manual(HighLevel):
                 )
             # A result given again replaces the earlier one, so that a mistake can be mended.
             others = kept[find_among(kept.positions, data.positions) < 0]
-            kept = Dataset.concatenate([others, data])
+            kept = join([(path, others), (file, data)], "keep")
         if self._returned:
             write(path, kept)
         self._kept, self._n_asked = kept, len(requests)

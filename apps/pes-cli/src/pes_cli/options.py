@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 import os
 import re
 from dataclasses import asdict, dataclass, replace
@@ -38,7 +39,9 @@ Scheduler = Annotated[
     Option(help="Label on a cluster: a Dask address or scheduler file, slurm,... or pbs,..."),
 ]
 Device = Annotated[str, Option(help="For networks: auto (a GPU if there is one), cpu or cuda[:N].")]
-Charge = Annotated[int | None, Option(help="Total charge.  [default: the file's, or 0]")]
+Charge = Annotated[
+    int | None, Option(help="Total charge.  [default: the file's; else 0 for even electrons]")
+]
 Multiplicity = Annotated[int | None, Option(help="2S + 1.  [default: the file's, or the lowest]")]
 LengthUnit = Annotated[str | None, Option(help="angstrom (the default), bohr, nm or pm.")]
 
@@ -88,31 +91,32 @@ class GeometryOptions:
         return Frame(chosen.molecule.with_isotopes(isotopes), chosen.positions)
 
     def _built(self, text: str) -> "Dataset":
-        from pes_data import Dataset, InputError, Molecule
+        from pes_data import Dataset, InputError
         from pes_sample.structures import Structure
 
         try:
             structure = Structure.of(text)
         except InputError as error:
             raise InputError(f"{text}: no such file. {error}") from error
-        own = structure.molecule
-        if self.charge not in (None, own.charge):
-            raise InputError(f"{text} has charge {own.charge}, not {self.charge}.")
-        molecule = Molecule(
-            own.numbers, own.masses, own.charge, self.multiplicity or own.multiplicity
-        )
+        structure = replace(structure, multiplicity=self.multiplicity)
+        molecule = structure.molecule
+        if self.charge not in (None, molecule.charge):
+            raise InputError(f"{text} has charge {molecule.charge}, not {self.charge}.")
         note(f"Built {molecule} in its lowest force-field conformer: {' '.join(molecule.symbols)}")
         return Dataset.from_arrays(molecule, structure.embedded(30)[:1])
 
     def read_like(self, path: Path, molecule: "Molecule") -> "FloatArray":
         """Return the positions in a second file of the same atoms."""
         from pes_data import InputError
+        from pes_data.state import State
 
         frame = replace(self, frame=None, isotope=None).read(path)
         if frame.molecule.symbols != molecule.symbols:
             raise InputError(
                 f"{path}: must list the same atoms in the same order: {' '.join(molecule.symbols)}."
             )
+        if frame.molecule.state != State() and frame.molecule.species != molecule.species:
+            raise InputError(f"{path}: holds {frame.molecule}, not {molecule}.")
         return frame.positions
 
     def bind(
@@ -127,7 +131,7 @@ class GeometryOptions:
         try:
             return in_parallel(potential, frame.molecule, frame.positions, workers), frame.positions
         except InputError as error:
-            raise InputError(f"{path}: {error}") from error
+            raise error.within(path) from error
 
 
 @dataclass(frozen=True)
@@ -141,8 +145,18 @@ class LabelUnits:
     gradients: Annotated[bool, Option("--gradients", help="The file holds minus the forces.")] = (
         False
     )
-    energy_key: Annotated[str | None, Option(help="The extxyz key of the energy.")] = None
+    energy_key: Annotated[
+        str | None, Option(help="The energy's key, or its place among a comment's numbers, from 0.")
+    ] = None
     forces_key: Annotated[str | None, Option(help="The extxyz column of the forces.")] = None
+    outliers: Annotated[
+        str | None,
+        Option(
+            help="For frames that disagree with those like them: refuse, drop or keep; unchecked "
+            "compares no frames at all.  "
+            "[default: refuse, where labels are used or joined]"
+        ),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -153,23 +167,23 @@ class DataOptions(LabelUnits):
     level: Annotated[str | None, Option(help="The level of theory, to be recorded.")] = None
 
     def read(self, paths: list[Path], need_energies: bool = False) -> "Dataset":
-        from pes_data import Dataset, InputError, read
+        from pes_data import read, read_all
 
-        parts = []
-        for path in paths:
-            parts.append(read(path, **asdict(self)))
-            try:
-                if need_energies:
-                    parts[-1].require_energies()
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from error
-        return parts[0] if len(parts) == 1 else Dataset.concatenate(parts)
+        options = asdict(self)
+        outliers = options.pop("outliers")
+        is_one_file = len(paths) == 1 and not paths[0].is_dir()
+        if is_one_file and not (need_energies or outliers or self.level):
+            return read(paths[0], **options)
+        default = "keep" if is_one_file and not need_energies else "refuse"
+        options["outliers"] = (outliers or default).lower()
+        return read_all(paths, need_energies=need_energies, notify=note, **options)
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:
     """Refuse, before any work, outputs that cannot be written or would destroy an input."""
     from pes_data import InputError
     from pes_data.atomic import require_writable
+    from pes_data.folders import would_read
 
     # A surface's name may be a file followed by options, among them another file.
     names = [part for name in inputs for part in (name, *re.split(",(?:baseline=)?", str(name)))]
@@ -178,6 +192,9 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path | str]) -> None:
         require_writable(path)
         if path.resolve() in taken:
             raise InputError(f"{path} is an input or another output. Choose another name.")
+        for folder in (Path(name) for name in inputs if name and Path(name).is_dir()):
+            if would_read(folder, path):
+                raise InputError(f"{path} would be read as part of {folder}. Write it elsewhere.")
         taken.add(path.resolve())
 
 
@@ -199,7 +216,7 @@ def numbers(option: str, text: str) -> list[float]:
     from pes_data.xyz_syntax import is_number, number
 
     parts = re.findall(r"[^\s,;]+", text)
-    if not all(map(is_number, parts)):
+    if not all(is_number(part) and math.isfinite(number(part)) for part in parts):
         raise InputError(f"{option} takes numbers between commas, not {text!r}.")
     return list(map(number, parts))
 

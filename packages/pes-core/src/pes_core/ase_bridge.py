@@ -10,16 +10,8 @@ from pes_core.errors import EvaluationError
 from pes_core.potential import Potential
 from pes_core.surface import Surface
 from pes_data import FloatArray, InputError, Molecule
-
-
-def to_atoms(molecule: Molecule, positions: FloatArray) -> Atoms:
-    """Return ASE atoms that state charge and spin in both of the ways that calculators read."""
-    atoms = Atoms(molecule.numbers, positions, masses=molecule.masses)
-    atoms.info.update(charge=molecule.charge, multiplicity=molecule.multiplicity)
-    on_first = np.eye(1, molecule.n_atoms)[0]
-    atoms.set_initial_charges(molecule.charge * on_first)
-    atoms.set_initial_magnetic_moments((molecule.multiplicity - 1) * on_first)
-    return atoms
+from pes_data.ase_atoms import molecule_of, to_atoms
+from pes_data.state import State
 
 
 class PotentialCalculator(Calculator):
@@ -30,21 +22,16 @@ class PotentialCalculator(Calculator):
     def __init__(self, potential: Potential, charge: int | None, multiplicity: int | None) -> None:
         super().__init__()
         self._potential = potential
-        self._charge, self._multiplicity = charge, multiplicity
+        self._given = State(charge, multiplicity)
         self._surface: Surface | None = None
 
     def _molecule(self, atoms: Atoms) -> Molecule:
-        charge = atoms.info.get("charge") if self._charge is None else self._charge
-        spin = self._multiplicity or atoms.info.get("multiplicity")
-        if charge is None and atoms.has("initial_charges"):
-            charge = round(atoms.get_initial_charges().sum())
-        if spin is None and atoms.get_initial_magnetic_moments().any():
-            spin = round(abs(atoms.get_initial_magnetic_moments().sum())) + 1
+        molecule = molecule_of(atoms, self._given)
         own = self._potential.molecule
-        if own is not None and sorted(own.numbers) == sorted(atoms.numbers):
-            charge = own.charge if charge is None else charge
-            spin = own.multiplicity if spin is None and charge == own.charge else spin
-        return Molecule(atoms.numbers, None, charge or 0, spin)
+        if own is None or own.formula != molecule.formula:
+            return molecule
+        of_model = State(own.charge, own.multiplicity)
+        return molecule.in_state(of_model.with_options(molecule.state, labelled=False))
 
     def check_state(self, atoms: Atoms, tol: float = 1e-15) -> list[str]:
         # ASE does not look at atoms.info, where charge and spin may be.
@@ -56,6 +43,9 @@ class PotentialCalculator(Calculator):
     ) -> None:
         super().calculate(atoms, properties, system_changes)
         assert self.atoms is not None
+        # ASE's get_properties comes here without clearing what was found at other positions.
+        if system_changes:
+            self.results = {}
         if self.atoms.pbc.any():
             raise InputError("Only isolated molecules are supported. Set atoms.pbc = False.")
         molecule, positions = self._molecule(self.atoms), self.atoms.positions
@@ -88,7 +78,7 @@ class _AseSurface(Surface):
     is_costly = True
 
     def __init__(self, molecule: Molecule, calculator: BaseCalculator) -> None:
-        super().__init__(molecule)
+        super().__init__(molecule.settled())
         self.has_forces = "forces" in calculator.implemented_properties
         self._atoms = to_atoms(molecule, np.zeros((molecule.n_atoms, 3)))
         self._atoms.calc = calculator

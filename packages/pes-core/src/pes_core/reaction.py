@@ -93,6 +93,8 @@ def find_reaction(
     """
     if not surface.is_free:
         raise InputError("Rates need a free molecule, not a model well.")
+    if not all(0 < g < np.inf and 0 <= energy < np.inf for g, energy in electronic_levels):
+        raise InputError("An electronic level has a degeneracy above 0 and an energy of 0 or more.")
     saddle = _saddle_near(surface, one_geometry(surface, start), progress)
     descents, sides, numbers = [], [], []
     for number, sign in enumerate((-1, 1)):

@@ -7,7 +7,7 @@ import numpy as np
 from pes_core.errors import ConvergenceError, EvaluationError
 from pes_core.modes import NormalModes, internal_basis, modes_from_hessian, one_geometry
 from pes_core.progress import Progress, silent
-from pes_core.surface import Surface
+from pes_core.surface import Surface, require_hessian_size
 from pes_data import FloatArray, InputError, units
 from pes_data.geometry import pair_distances
 
@@ -45,12 +45,30 @@ def find_saddle(
     surface: Surface, start: FloatArray, max_force: float = MAX_FORCE, progress: Progress = silent
 ) -> StationaryPoint:
     """Find a saddle with exactly one imaginary frequency, climbing the softest mode at `start`."""
-    return _find(surface, start, 1, max_force, progress)
+    try:
+        return _find(surface, start, 1, max_force, progress)
+    except (ConvergenceError, EvaluationError) as error:
+        # A climb from a well often ends where the method fails, which is not the cause.
+        if _is_in_a_well(surface, one_geometry(surface, start)):
+            raise ConvergenceError(
+                "The geometry is not a saddle: it has no imaginary frequency, and climbing from "
+                "it reaches none. Start nearer to the top of the barrier."
+            ) from error
+        raise
+
+
+def _is_in_a_well(surface: Surface, positions: FloatArray) -> bool:
+    hessian = surface.hessian(positions)
+    if not np.isfinite(hessian).all():
+        return False
+    modes = modes_from_hessian(surface.molecule, positions, hessian, surface.is_free)
+    return bool(np.all(modes.quanta > -NOISE))
 
 
 def polish(surface: Surface, positions: FloatArray) -> StationaryPoint:
     """Converge a nearly stationary geometry, of any index, and refuse one that is not near."""
     start = one_geometry(surface, positions)
+    require_hessian_size(surface.molecule)
     current, largest = start, np.abs(surface.energy_and_forces(start)[1]).max()
     for _ in range(20):
         point = describe(surface, current)
@@ -73,6 +91,7 @@ def _find(
 ) -> StationaryPoint:
     name = ("minimum", "saddle")[index]
     positions = one_geometry(surface, start)
+    require_hessian_size(surface.molecule)
     if surface.is_free and len(positions) < 2:
         raise InputError(f"A single atom has no {name} or vibrations.")
     for _ in range(8):

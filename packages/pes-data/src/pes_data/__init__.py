@@ -3,8 +3,8 @@
 from pes_data import units
 from pes_data.arrays import BoolArray, FloatArray, IntArray
 from pes_data.dataset import Dataset, Frame
-from pes_data.errors import InputError, PesError
-from pes_data.io import read, read_geometry, write
+from pes_data.errors import InputError, PesError, UnstatedError
+from pes_data.io import read, read_all, read_geometry, write
 from pes_data.molecule import Molecule
 
 __all__ = [
@@ -16,7 +16,9 @@ __all__ = [
     "IntArray",
     "Molecule",
     "PesError",
+    "UnstatedError",
     "read",
+    "read_all",
     "read_geometry",
     "units",
     "write",

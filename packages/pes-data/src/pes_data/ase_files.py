@@ -7,15 +7,17 @@ from pathlib import Path
 
 from pes_data.dataset import Dataset
 from pes_data.errors import InputError
-from pes_data.xyz_reader import ReadOptions, read_xyz
+from pes_data.read_options import ReadOptions
+from pes_data.xyz_reader import read_xyz
 
 
 def read_ase(path: Path, options: ReadOptions) -> tuple[Dataset, set[str]]:
     """They pass through extxyz, so that keys, units and cells mean what they do there."""
-    import ase.data
     import ase.db
     import ase.io
     from ase.io.trajectory import TrajectoryReader
+
+    from pes_data.ase_atoms import has_isotopes
 
     text = io.StringIO()
     try:
@@ -33,12 +35,8 @@ def read_ase(path: Path, options: ReadOptions) -> tuple[Dataset, set[str]]:
         raise InputError(f"is not a file that ASE can read ({error}).") from error
     for atoms in images:
         atoms.set_constraint()  # ASE would write zeros for the forces on fixed atoms.
-        if (atoms.get_masses() == ase.data.atomic_masses[atoms.numbers]).all():
-            atoms.arrays.pop("masses", None)  # averages over isotopes
-        if charge := round(atoms.get_initial_charges().sum()):
-            atoms.info.setdefault("charge", charge)
-        if unpaired := abs(round(float(atoms.get_initial_magnetic_moments().sum()))):
-            atoms.info.setdefault("multiplicity", 1 + unpaired)
+        if not has_isotopes(atoms):
+            atoms.arrays.pop("masses", None)
     ase.io.write(text, images, format="extxyz")
     text.seek(0)
     return read_xyz(text, options)

@@ -3,14 +3,16 @@
 import numpy as np
 
 from pes_data import units
-from pes_data.arrays import FloatArray
+from pes_data.arrays import FloatArray, IntArray
 from pes_data.dataset import Dataset
-from pes_data.elements import covalent_radius
+from pes_data.elements import covalent_radius, total_energy_estimate
 from pes_data.errors import InputError
-from pes_data.geometry import best_rotation, centred, pair_distances
+from pes_data.work import Steps, separations
 
 CLOSEST_APPROACH = 0.3  # Å; the bond in H2 is 0.74
 _REPULSION = 20.0  # eV above the median energy
+_WALL_SHARE = 0.01  # of the frames, at most, may be on such a wall without energies to show it
+_MANY_ATOMS = 200  # above which a tree finds neighbours faster
 _NOBLE_GASES = (2, 10, 18, 36, 54, 86)
 _BLOCK = 50_000  # frames
 _STRONGEST = 8.0  # eV/Å
@@ -26,6 +28,10 @@ def nearest_neighbours(positions: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return each atom's distance to its nearest neighbour and that atom, both (n_frames, n)."""
     n_frames, n_atoms, _ = positions.shape
     distance, neighbour = np.empty((n_frames, n_atoms)), np.empty((n_frames, n_atoms))
+    if n_atoms > _MANY_ATOMS:
+        for frame, geometry in enumerate(positions):
+            distance[frame], neighbour[frame] = _nearest_by_tree(geometry)
+        return distance, neighbour
     step = max(1, 20_000 // n_atoms)
     for start in range(0, n_frames, step):
         frames = slice(start, start + step)
@@ -38,19 +44,26 @@ def nearest_neighbours(positions: FloatArray) -> tuple[FloatArray, FloatArray]:
     return distance, neighbour
 
 
+def _nearest_by_tree(positions: FloatArray) -> tuple[FloatArray, IntArray]:
+    from scipy.spatial import KDTree
+
+    # A tree is slow on equal points, so they are found first.
+    _, firsts, place = np.unique(positions, axis=0, return_index=True, return_inverse=True)
+    distances, nearest = KDTree(positions[firsts]).query(positions, k=2)
+    original = firsts[place.ravel()]
+    is_repeat = original != np.arange(len(positions))
+    other = firsts[np.minimum(nearest[:, 1], len(firsts) - 1)]
+    return np.where(is_repeat, 0.0, distances[:, 1]), np.where(is_repeat, original, other)
+
+
 def check_magnitudes(data: Dataset) -> None:
     """Refuse labels that, read as eV, have the size that another unit would give them."""
     sample, advice = (
         data[:: 1 + len(data) // _SAMPLE],
         "State the unit: --energy-unit {} looks likely; if eV is right, --energy-unit eV.",
     )
-    # Schwinger's formula gives all-electron energies in hartree within about a per cent.
-    totals = np.array(
-        [
-            np.sum(0.7687 * z ** (7 / 3) - z**2 / 2 + 0.2699 * z ** (5 / 3))
-            for z in (m.numbers for m in sample.molecules)
-        ]
-    )[sample.molecule_index]
+    estimates = [-total_energy_estimate(m.numbers.tolist()) for m in sample.molecules]
+    totals = np.array(estimates)[sample.molecule_index]
     if (usable := sample.has_energy & (totals > 10)).any():
         ratios = -sample.energies[usable] / totals[usable]
         for name in ("hartree", "rydberg", "kcal/mol", "kJ/mol"):
@@ -81,6 +94,8 @@ def check_geometries(data: Dataset, length_unit_stated: bool) -> None:
             # Some data sets map the repulsive wall on purpose; their energies show it.
             wall = part.energies > np.median(part.energies) + _REPULSION
             overlap[wall] = distance[wall] < CLOSEST_APPROACH / 3
+        elif overlap.any(axis=1).mean() < _WALL_SHARE and not part.has_energy.any():
+            overlap = distance < CLOSEST_APPROACH / 3
         if overlap.any():
             frame, atom = np.argwhere(overlap)[0]
             raise InputError(
@@ -134,28 +149,15 @@ def check_labels(data: Dataset, energy_unit_stated: bool) -> None:
 def _between_neighbours(data: Dataset) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return, for pairs of similar frames, the energy change, minus the work of the mean force,
     and the force constant (eV/Å²) that the change in force implies."""
-    weights = np.ones(data.molecule.n_atoms)
-    shape = 1 / pair_distances(data.positions)
-    shape -= shape.mean(axis=0)
-    squares = np.einsum("fp,fp->f", shape, shape)
-    separation = squares[:, None] + squares - 2 * shape @ shape.T
-    separation[separation < 1e-10] = np.inf
-    a = np.flatnonzero(np.isfinite(separation.min(axis=1)))
-    b = separation.argmin(axis=1)[a]
-    positions = centred(data.positions, weights)
-    # A mirror image has the same energy and may lie closer.
-    steps, forces = [], []
-    for parity in (1, -1):
-        turn = parity * best_rotation(parity * positions[b], positions[a], weights)
-        steps.append(positions[b] @ turn - positions[a])
-        forces.append(data.forces[b] @ turn)
-    direct = (np.sum(steps[0] ** 2, axis=(1, 2)) <= np.sum(steps[1] ** 2, axis=(1, 2)))[
-        :, None, None
-    ]
-    step, force = np.where(direct, *steps), np.where(direct, *forces)
-    work = -np.sum((data.forces[a] + force) * step, axis=(1, 2)) / 2
-    stiffness = np.sqrt(np.sum((force - data.forces[a]) ** 2, (1, 2)) / np.sum(step**2, (1, 2)))
-    return data.energies[b] - data.energies[a], work, stiffness
+    separation = separations(data.positions, data.positions)
+    starts = np.flatnonzero(np.isfinite(separation.min(axis=1)))
+    ends = separation.argmin(axis=1)[starts]
+    steps = Steps.between(data.positions, data.forces, starts, ends)
+    return (
+        data.energies[ends] - data.energies[starts],
+        steps.rise,
+        steps.force_change / steps.length,
+    )
 
 
 def _near_one(slope: float) -> bool:

@@ -1,5 +1,6 @@
 """The HDF5 container of data sets, models and checkpoints: numbers and JSON text only."""
 
+import io
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -45,9 +46,37 @@ def package_versions(*packages: str) -> dict[str, str]:
 
 
 def write_record(path: str | Path, record: Record) -> None:
-    # The 1.10 layout has checksums on its own structure.
-    with atomic_path(path) as temporary, h5py.File(temporary, "w", libver="v110") as file:
-        _write_group(file, record)
+    with atomic_path(path) as temporary, _PatientFile(temporary, "w+") as raw:
+        try:
+            # The 1.10 layout has checksums on its own structure.
+            with h5py.File(raw, "w", libver="v110") as file:
+                _write_group(file, record)
+        finally:
+            if raw.failure:
+                raise raw.failure
+
+
+class _PatientFile(io.FileIO):
+    """HDF5 crashes on closing a file after a failed write, so the failure is kept from it."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        whole = memoryview(data).cast("B")
+        left = whole
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return size or 0
 
 
 @contextmanager
@@ -62,7 +91,7 @@ def open_record(path: str | Path) -> Iterator[Record]:
             record = _read_group(file, _Allowance(Path(path).stat().st_size), 0)
         yield record
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise error.within(path) from error
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"{path}: is damaged or incomplete ({error}).") from error
 

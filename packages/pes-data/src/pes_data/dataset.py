@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pes_data.arrays import BoolArray, FloatArray, IntArray, frozen
+from pes_data.copies import fingerprints, originals
 from pes_data.errors import InputError
 from pes_data.molecule import Molecule
 from pes_data.splits import held_out
+from pes_data.state import State
 
 if TYPE_CHECKING:
     import polars
@@ -54,7 +56,7 @@ class Dataset:
     level: str | None = None  # level of theory
 
     def __post_init__(self) -> None:
-        n_frames, n_atoms = len(self), int(self._offsets[-1])
+        n_frames, n_atoms = len(self), int(self.offsets[-1])
         arrays = (self.atom_positions, self.energies, self.atom_forces, self.dipoles)
         if [a.shape for a in arrays] != [(n_atoms, 3), (n_frames,), (n_atoms, 3), (n_frames, 3)]:
             raise InputError("Positions and labels do not match the numbers of atoms and frames.")
@@ -156,7 +158,8 @@ class Dataset:
         )
 
     @cached_property
-    def _offsets(self) -> IntArray:
+    def offsets(self) -> IntArray:
+        """(n_frames + 1,): where each frame begins among the atoms of all frames."""
         sizes = np.array([molecule.n_atoms for molecule in self.molecules], dtype=np.int64)
         return np.concatenate([[0], np.cumsum(sizes[self.molecule_index])])
 
@@ -177,8 +180,8 @@ class Dataset:
         if isinstance(index, int | np.integer):
             return self._frame(range(len(self))[index])
         rows = np.arange(len(self))[index]
-        sizes = np.diff(self._offsets)[rows]
-        atoms = np.repeat(self._offsets[rows] - np.cumsum(sizes) + sizes, sizes)
+        sizes = np.diff(self.offsets)[rows]
+        atoms = np.repeat(self.offsets[rows] - np.cumsum(sizes) + sizes, sizes)
         atoms += np.arange(len(atoms))
         kept, molecule_index = np.unique(self.molecule_index[rows], return_inverse=True)
         return Dataset(
@@ -194,7 +197,7 @@ class Dataset:
         )
 
     def _frame(self, i: int) -> Frame:
-        atoms = slice(self._offsets[i], self._offsets[i + 1])
+        atoms = slice(self.offsets[i], self.offsets[i + 1])
         return Frame(
             self.molecules[self.molecule_index[i]],
             self.atom_positions[atoms].copy(),
@@ -230,7 +233,7 @@ class Dataset:
 
     @property
     def has_forces(self) -> BoolArray:
-        return ~np.isnan(self.atom_forces[self._offsets[:-1], 0])
+        return ~np.isnan(self.atom_forces[self.offsets[:-1], 0])
 
     @property
     def has_dipole(self) -> BoolArray:
@@ -262,6 +265,25 @@ class Dataset:
             for own, part in (self if len(rows) == len(self) else self[rows]).by_molecule():
                 yield rows[own], part
 
+    def in_state(self, given: State) -> "Dataset":
+        """Return the frames with this charge and spin, refusing labels computed with another."""
+        is_labelled = np.zeros(len(self.molecules), dtype=bool)
+        is_labelled[self.molecule_index[self.has_energy | self.has_forces]] = True
+        distinct: dict[Molecule, int] = {}
+        index = []
+        for molecule, labelled in zip(self.molecules, is_labelled):
+            changed = molecule.in_state(molecule.state.with_options(given, labelled))
+            index.append(distinct.setdefault(changed, len(distinct)))
+        molecule_index = np.array(index, dtype=np.int64)[self.molecule_index]
+        return replace(self, molecules=tuple(distinct), molecule_index=molecule_index)
+
+    def without_labels(self) -> "Dataset":
+        absent: dict[str, Any] = {
+            name: np.full_like(getattr(self, name), np.nan)
+            for name in ("energies", "atom_forces", "dipoles")
+        }
+        return replace(self, level=None, **absent)
+
     def with_columns(self, **columns: Any) -> "Dataset":
         """Add or replace columns; each is one value for all frames, or one per frame."""
         added = {
@@ -273,12 +295,14 @@ class Dataset:
     def split(self, holdout: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """Return (training, held-out) frames.
 
-        Frames that share a `system` or else a `trajectory` column stay on one side. Free atoms
-        among molecules are never held out.
+        Frames that share a `system` or else a `trajectory` column stay on one side. A copy of a
+        frame goes where that frame does. Free atoms among molecules are never held out.
         """
-        groups = [self.columns[name] for name in GROUP_COLUMNS if name in self.columns]
-        mask = held_out(len(self), holdout, groups, np.random.default_rng(seed))
-        sizes = np.diff(self._offsets)
+        original = originals(fingerprints(self)) if holdout and len(self) else np.arange(len(self))
+        distinct, which = np.unique(original, return_inverse=True)
+        groups = [self.columns[name][distinct] for name in GROUP_COLUMNS if name in self.columns]
+        mask = held_out(len(distinct), holdout, groups, np.random.default_rng(seed))[which]
+        sizes = np.diff(self.offsets)
         mask &= sizes >= min(2, sizes.max(initial=0))
         return self[~mask], self[mask]
 

@@ -1,6 +1,7 @@
 """A data set as a container record."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ _FLOAT_ARRAYS = ("atom_positions", "energies", "atom_forces", "dipoles")
 def to_record(data: Dataset) -> Record:
     meta = {
         "molecules": [molecule.to_dict() for molecule in data.molecules],
+        "stated": [asdict(molecule.state) for molecule in data.molecules],
         "columns": {name: column.tolist() for name, column in data.columns.items()},
         "atom_columns": {name: column.tolist() for name, column in data.atom_columns.items()},
         "level": data.level,
@@ -34,8 +36,10 @@ def from_record(record: Record) -> Dataset:
     )
     if not np.isfinite(positions).all() or np.isinf(energies).any() or np.isinf(forces).any():
         raise InputError("holds positions or labels that are not finite.")
+    molecules = record.meta["molecules"]
+    stated = record.meta.get("stated", [{}] * len(molecules))
     return Dataset(
-        tuple(Molecule(**values) for values in record.meta["molecules"]),
+        tuple(Molecule(**values | state) for values, state in zip(molecules, stated, strict=True)),
         record.arrays["molecule_index"].astype(np.int64),
         positions,
         energies,

@@ -1,6 +1,7 @@
 """Symbols, isotope masses (u) and covalent radii (Å)."""
 
 import re
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import periodictable
@@ -8,10 +9,12 @@ import periodictable
 from pes_data.errors import InputError
 
 HEAVIEST = 118
+_SAME_MASS = 1e-3  # u; people round masses to three decimals
 _NUMBERS = {periodictable.elements[z].symbol.lower(): z for z in range(1, HEAVIEST + 1)}
 _HYDROGEN_ISOTOPES = {"d": 2, "t": 3}
 # A mass number in front (13C) and a serial number behind (H1) are both common.
 _LABEL = re.compile(r"(\d{1,3})?([a-z]{1,2})_?\d{0,6}")
+_GAUSSIAN_ISOTOPE = re.compile(r"([a-z]{1,2})\d{0,6}\(iso=(\d{1,3})\)")
 
 
 def symbol(number: int) -> str:
@@ -31,10 +34,29 @@ def covalent_radius(number: int) -> float:
     return float(periodictable.elements[int(number)].covalent_radius or 2.0)
 
 
+def total_energy_estimate(numbers: Iterable[int]) -> float:
+    """Return Schwinger's all-electron energy of these atoms in hartree, good to about 1 %."""
+    return -sum(0.7687 * z ** (7 / 3) - z**2 / 2 + 0.2699 * z ** (5 / 3) for z in numbers)
+
+
+def isotope_label(number: int, mass: float) -> str:
+    """Return the label, such as `H`, `D` or `13C`, that `parse_atom` reads as this atom."""
+    name = symbol(number)
+    isotope = f"{round(mass)}{name}"
+    label = name if mass == common_mass(number) else {"2H": "D", "3H": "T"}.get(isotope, isotope)
+    is_known = label == name or round(mass) in periodictable.elements[int(number)].isotopes
+    if not is_known or abs(parse_atom(label)[1] - mass) > _SAME_MASS:
+        raise InputError(f"No isotope of {name} has the mass {mass:g}.")
+    return label
+
+
 @lru_cache(maxsize=4096)
 def parse_atom(label: str) -> tuple[int, float]:
-    """Return the atomic number and mass for a label such as `O`, `cl`, `8`, `D`, `13C` or `H2`."""
-    text = label.strip().lower()
+    """Return the atomic number and mass for a label such as `O`, `cl`, `8`, `H2`, or an
+    isotope: `D`, `13C`, `[13C]` or `C(Iso=13)`."""
+    text = label.strip().lower().removeprefix("[").removesuffix("]")
+    if isotope := _GAUSSIAN_ISOTOPE.fullmatch(text):
+        text = isotope[2] + isotope[1]
     if text.isdecimal() and len(text) <= 3 and 1 <= int(text) <= HEAVIEST:
         return int(text), common_mass(int(text))
     match = _LABEL.fullmatch(text)

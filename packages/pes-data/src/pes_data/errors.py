@@ -1,6 +1,7 @@
 """Errors whose message is written for the user."""
 
 import math
+from typing import Self
 
 
 class PesError(Exception):
@@ -9,6 +10,18 @@ class PesError(Exception):
 
 class InputError(PesError, ValueError):
     """A file, molecule or option is wrong."""
+
+    def within(self, place: object) -> Self:
+        """Return the same kind of error, with the file or frame where it arose in front."""
+        return type(self)(f"{place}: {self}")
+
+
+class WriteError(PesError, OSError):
+    """A file could not be written, as on a full disk. What it held before is unchanged."""
+
+
+class OutlierError(InputError):
+    """Single frames disagree with the frames most like them."""
 
 
 class UnstatedError(InputError):

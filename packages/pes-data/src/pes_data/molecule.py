@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -88,6 +89,11 @@ class Molecule:
     def symbols(self) -> tuple[str, ...]:
         return tuple(elements.symbol(number) for number in self.numbers)
 
+    @cached_property
+    def has_isotopes(self) -> bool:
+        """Whether any mass is not that of the most abundant isotope."""
+        return self.masses.tolist() != list(map(elements.common_mass, self.numbers.tolist()))
+
     @property
     def formula(self) -> str:
         """The formula in Hill order."""
@@ -101,7 +107,7 @@ class Molecule:
         """Formula, charge and multiplicity: what fixes the Born-Oppenheimer surface."""
         return self.formula, self.charge, self.multiplicity
 
-    @property
+    @cached_property
     def ground_multiplicity(self) -> int:
         """That of a known high-spin ground state, as of O2, CH2 or N; otherwise the lowest."""
         lowest = 1 + (int(self.numbers.sum()) - self.charge) % 2

@@ -2,6 +2,7 @@
 
 import hashlib
 import zipfile
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,8 +12,10 @@ from pes_data.builder import Builder
 from pes_data.dataset import Dataset
 from pes_data.errors import InputError
 from pes_data.molecule import Molecule
+from pes_data.read_options import ReadOptions, stated_unit
+from pes_data.spellings import meaning_of, stated_molecule
 from pes_data.units import KCAL_PER_MOL
-from pes_data.xyz_reader import ReadOptions, stated_unit
+from pes_data.unpacking import require_plausible_size
 
 MAX_BYTES = 16 * 10**9
 _NAMES = {
@@ -21,6 +24,7 @@ _NAMES = {
     "energies": ("E", "energies"),
     "forces": ("F", "forces"),
 }
+_STATE_NAMES = {"Q": "total_charge", "S": "unpaired"}  # of PhysNet and SpookyNet
 
 
 def holds_model(path: Path) -> bool:
@@ -35,7 +39,9 @@ def read_npz(path: Path, options: ReadOptions) -> tuple[Dataset, set[str]]:
     if not zipfile.is_zipfile(path) or holds_model(path):
         raise InputError("is a model, or not an npz file of data.")
     with np.load(path, allow_pickle=False) as file:
-        if sum(item.file_size for item in file.zip.infolist()) > MAX_BYTES:
+        size = sum(item.file_size for item in file.zip.infolist())
+        require_plausible_size(size, path)
+        if size > MAX_BYTES:
             raise InputError(f"unpacks to more than {MAX_BYTES // 10**9} GB.")
         names = _NAMES | {
             k: (v,)
@@ -50,8 +56,11 @@ def read_npz(path: Path, options: ReadOptions) -> tuple[Dataset, set[str]]:
             and (what in ("numbers", "positions") or names[what] != _NAMES[what])
         ]:
             raise InputError(f"has no array {missing[0]!r}; found {list(file)}.")
-        arrays |= {
-            key: file[key] for key in ("N", "Q", "D", "charge", "multiplicity") if key in file
+        arrays |= {key: file[key] for key in ("N", "D", "masses") if key in file}
+        states = {
+            _STATE_NAMES.get(key, key): file[key]
+            for key in file
+            if meaning_of(_STATE_NAMES.get(key, key))
         }
         texts = {
             new: str(file[old].astype(str).item())
@@ -79,37 +88,32 @@ def read_npz(path: Path, options: ReadOptions) -> tuple[Dataset, set[str]]:
         key: arrays[key].astype(float) * scale for key, scale in scales.items() if key in arrays
     }
     level = texts.get("level") if options.labels and texts.get("level") != "unknown" else None
-    return _frames(arrays, options).finished(level), {
+    return _frames(arrays, states, options).finished(level), {
         name for name, unit in (("energy", energy), ("length", length)) if unit
     }
 
 
-def _frames(arrays: dict[str, Any], options: ReadOptions) -> Builder:
+def _frames(arrays: dict[str, Any], states: dict[str, Any], options: ReadOptions) -> Builder:
+    """`states` hold a charge or spin for all frames, or for each."""
     count, width, _ = arrays["positions"].shape
     numbers = np.broadcast_to(arrays["numbers"], (count, width))
     sizes = arrays.get("N", np.count_nonzero(numbers, axis=1)).reshape(count).astype(int)
-    charges, spins = (
-        np.broadcast_to(np.ravel(found if given is None else given), count)
-        for found, given in (
-            (arrays.get("Q", arrays.get("charge", 0)), options.charge),
-            (arrays.get("multiplicity", 0), options.multiplicity),
-        )
-    )
-    if (
-        not count
-        or np.any(np.count_nonzero(numbers, axis=1) != sizes)
-        or np.abs(charges - np.round(charges)).max() > 1e-3
-    ):
-        raise InputError(
-            "has no frames, a fractional charge, or counts of atoms that disagree with its "
-            "elements."
-        )
-    kinds, built = np.column_stack([numbers, np.round(charges), spins]).astype(int), Builder()
-    starts = [0, *(1 + np.flatnonzero(np.any(kinds[1:] != kinds[:-1], axis=1)))]
+    if not count or np.any(np.count_nonzero(numbers, axis=1) != sizes):
+        raise InputError("has no frames, or counts of atoms that disagree with its elements.")
+    masses = np.broadcast_to(arrays.get("masses", 0.0), (count, width))
+    states = {key: _by_frame(values, count, width) for key, values in states.items()}
+    changes = np.zeros(count - 1, dtype=bool)
+    for values in (numbers, masses, *states.values()):
+        changes |= np.any(values[1:] != values[:-1], axis=tuple(range(1, values.ndim)))
+    starts = [0, *(1 + np.flatnonzero(changes))]
+    built = Builder()
     for start, stop in zip(starts, [*starts[1:], count]):
         size, rows = sizes[start], slice(start, stop)
-        molecule = Molecule(
-            kinds[start, :size], None, int(kinds[start, -2]), int(kinds[start, -1]) or None
+        molecule = stated_molecule(
+            Molecule(numbers[start, :size], masses[start, :size] if "masses" in arrays else None),
+            {key: values[start] for key, values in states.items()},
+            given=options.state,
+            labelled="energies" in arrays or "forces" in arrays,
         )
         labels = (
             arrays[key].reshape(count, *shape)[index] if key in arrays else None
@@ -126,6 +130,13 @@ def _frames(arrays: dict[str, Any], options: ReadOptions) -> Builder:
             )
         )
     return built
+
+
+def _by_frame(values: Any, count: int, width: int) -> Any:
+    """Partial charges are added up."""
+    if values.shape == (count, width):
+        return values.sum(axis=1).round(2)
+    return np.broadcast_to(np.ravel(values), count)
 
 
 def _complete(data: Dataset) -> tuple[bool, bool, bool]:
@@ -155,19 +166,17 @@ def write_sgdml(file: BinaryIO, data: Dataset) -> None:
         "e_unit": "kcal/mol",
     }
     fingerprint = hashlib.md5(digests, usedforsecurity=False).hexdigest().encode()
-    np.savez_compressed(
-        file,
-        **arrays,
-        **about,
-        md5=fingerprint,
-        charge=molecule.charge,
-        multiplicity=molecule.multiplicity,
-    )
+    about |= {name: value for name, value in asdict(molecule.state).items() if value is not None}
+    if molecule.has_isotopes:
+        about["masses"] = molecule.masses
+    np.savez_compressed(file, **arrays, **about, md5=fingerprint)
 
 
 def write_physnet(file: BinaryIO, data: Dataset) -> None:
     """In Å and eV, padded with zeros."""
-    molecules = [data.molecules[i] for i in data.molecule_index]
+    # The layout always gives a charge. Free atoms are there as neutral references.
+    settled = [m if m.n_atoms == 1 else m.settled() for m in data.molecules]
+    molecules = [settled[i] for i in data.molecule_index]
     sizes, (has_energy, has_forces, has_dipole) = (
         np.array([m.n_atoms for m in molecules]),
         _complete(data),
@@ -185,6 +194,8 @@ def write_physnet(file: BinaryIO, data: Dataset) -> None:
         "R": padded(data.atom_positions),
         "Q": np.array([float(m.charge) for m in molecules]),
     }
+    if any(molecule.has_isotopes for molecule in data.molecules):
+        arrays["masses"] = padded(np.concatenate([m.masses for m in molecules]))
     labels = {
         "E": (has_energy, data.energies),
         "F": (has_forces, padded(data.atom_forces)),

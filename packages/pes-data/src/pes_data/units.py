@@ -30,8 +30,8 @@ _ENERGY = {
 _LENGTH = {
     **dict.fromkeys(["angstrom", "angstroms", "ångström", "ang", "a", "å"], 1.0),
     **dict.fromkeys(["bohr", "bohrs", "a0", "au", "a.u."], BOHR),
-    "nm": 10.0,
-    "pm": 0.01,
+    **dict.fromkeys(["nm", "nanometer"], 10.0),
+    **dict.fromkeys(["pm", "picometer"], 0.01),
 }
 
 

@@ -16,7 +16,8 @@ from pes_data.molecule import Molecule
 from pes_data.xyz_syntax import PAIR, Lines, scalar
 
 _VALUE = r"""("[^"\\]*"|[^\s"',;{\[]+)"""
-_LABEL_WIDTH = 12
+_REAL = r"[-+]?\d*\.\d*(?:[eE][-+]?\d+)?"
+_LABEL_WIDTH = 16
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Meaning:
     positions: slice
     forces: slice | None
     scales: tuple[float, float, float]  # length, energy, force
-    energy_key: str | None  # "" for a comment that is one number
+    energy_key: str | None  # "" for a comment of numbers, the first of which is the energy
+    state_keys: tuple[str, ...]  # that give charge and spin
     molecule: Callable[[tuple[str, ...], Mapping[str, Any]], Molecule]
 
 
@@ -37,21 +39,20 @@ def _value(text: str) -> Any:
     return text[1:-1] if text[0] == '"' else scalar(text)
 
 
-def read_alike(
-    lines: Lines, comment: str, frame: Frame, meaning: Meaning, state_keys: tuple[str, ...]
-) -> Dataset | None:
+def read_alike(lines: Lines, comment: str, frame: Frame, meaning: Meaning) -> Dataset | None:
     """Take the buffered frames that follow the pattern of `frame`, which had this comment."""
     pattern, keys, end = "", [], 0
     for pair in PAIR.finditer(comment):
-        if pair[1] in (meaning.energy_key, *frame.columns) or pair[1].lower() in (
-            "dipole",
-            *state_keys,
-        ):
+        varies = pair[1] in (meaning.energy_key, *frame.columns, *meaning.state_keys)
+        if varies or pair[1].lower() == "dipole":
             pattern, end = pattern + re.escape(comment[end : pair.start(2)]) + _VALUE, pair.end()
             keys.append(pair[1])
     pattern += re.escape(comment[end:])
     if meaning.energy_key == "":
-        pattern, keys = r"([-+]?\d*\.\S+)", [""]
+        pattern, keys = f"({_REAL})", [""]
+        if others := len(comment.split()) - 1:
+            pattern += rf"((?:\s+{_REAL}){{{others}}})"
+            keys.append("comment")
     match, buffer, place = re.compile(rf"\s*{pattern}\s*").fullmatch, lines.buffer, lines.place
     rows, sizes, values, length = list[str](), [], [], len(buffer)
     while place + 2 < length and (count := buffer[place].strip()).isdecimal() and len(count) < 6:
@@ -65,7 +66,7 @@ def read_alike(
     if len(sizes) < 2 or not rows[0].strip():
         return None
     try:
-        data = _parsed(rows, sizes, dict(zip(keys, zip(*values))), frame, meaning, state_keys)
+        data = _parsed(rows, sizes, dict(zip(keys, zip(*values))), frame, meaning)
     except ValueError:
         return None
     lines.place, lines.frames = place, lines.frames + len(data)
@@ -78,7 +79,6 @@ def _parsed(
     values: dict[str, tuple[str, ...]],
     frame: Frame,
     meaning: Meaning,
-    state_keys: tuple[str, ...],
 ) -> Dataset:
     kinds = [
         (str(i), f"U{_LABEL_WIDTH}" if i == meaning.species else "f8") for i in range(meaning.width)
@@ -104,7 +104,7 @@ def _parsed(
     if frame.dipole is not None:
         texts = values[next(key for key in values if key.lower() == "dipole")]
         dipoles = finite([text.strip('"').split() for text in texts], length).reshape(count, 3)
-    states = [key for key in values if key.lower() in state_keys]
+    states = [key for key in values if key in meaning.state_keys]
     symbols, ends, known = (
         table[str(meaning.species)].tolist(),
         np.cumsum(sizes).tolist(),
@@ -121,6 +121,10 @@ def _parsed(
         key: np.fromiter(map(_value, values[key]) if key in values else [value] * count, object)
         for key, value in frame.columns.items()
     }
+    if meaning.energy_key == "" and "comment" in values:
+        columns["comment"] = np.array(
+            [" ".join(text.split()) for text in values["comment"]], object
+        )
     forces = (
         np.full((len(rows), 3), np.nan)
         if meaning.forces is None

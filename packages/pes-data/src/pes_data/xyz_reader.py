@@ -1,46 +1,38 @@
 """Gives the fields of xyz and extxyz frames their meaning and units."""
 
-import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TextIO
 
 import numpy as np
 
-from pes_data import units, xyz_syntax
+from pes_data import spellings, units, xyz_comment, xyz_syntax
 from pes_data.arrays import FloatArray
 from pes_data.builder import Builder
 from pes_data.dataset import Dataset, Frame
 from pes_data.errors import InputError
 from pes_data.molecule import Molecule
+from pes_data.read_options import ReadOptions, stated_unit
 from pes_data.xyz_bulk import Meaning, read_alike
 
 _PLAIN = "species:S:1:pos:R:3"
 _SOURCE = "(ref|dft|qm|xtb|tot|total)"
 _ENERGY_KEY = re.compile(f"{_SOURCE}_?energy|energy_{_SOURCE}", re.I)
 _FORCES_KEY = re.compile(f"force|gradients?|{_SOURCE}_?forces?|forces?_{_SOURCE}", re.I)
-# The energy as MSA and CREST, xtb, and ORCA put it in a plain comment.
-_COMMENT_ENERGY = re.compile(r"^(\S+)$|^energy:\s*(\S+)|\sE\s+(\S+)$", re.I)
-_IN_HARTREE = re.compile(r"^energy:\s*\S+ gnorm:|^coordinates from orca-job", re.I)
-_CHARGE, _SPIN = ("charge", "total_charge", "chrg"), ("multiplicity", "mult", "spin_multiplicity")
+_SHORT_ENERGY_KEY = re.compile(r"e|e_?(tot|pot)|potential_?energy|e\(\S+\)", re.I)
 _VACUUM = 6.0  # Å between periodic images, beyond which a molecule counts as isolated
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    """What the user states about a file; see `pes_data.read`."""
+class _Energy:
+    """A frame's energy as it is written."""
 
-    energy_unit: str | None = None
-    length_unit: str | None = None
-    force_unit: str | None = None
-    gradients: bool = False
-    energy_key: str | None = None
-    forces_key: str | None = None
-    charge: int | None = None
-    multiplicity: int | None = None
-    labels: bool = True
+    text: Any = None
+    unit: float | None = None  # in eV, if stated
+    key: str | None = None  # "" if it leads a comment of numbers; None if elsewhere in the text
+    title: str = ""  # the comment's other text
 
 
 def read_xyz(file: TextIO, options: ReadOptions) -> tuple[Dataset, set[str]]:
@@ -51,10 +43,10 @@ def read_xyz(file: TextIO, options: ReadOptions) -> tuple[Dataset, set[str]]:
         try:
             frame, level, stated_here, meaning = _frame(block, options)
         except InputError as error:
-            raise InputError(f"frame {block.index} (line {block.line}): {error}") from error
+            raise error.within(f"frame {block.index} (line {block.line})") from error
         frames.add_frame(frame)
         if meaning and block.index >= next_try:
-            if alike := read_alike(lines, block.comment, frame, meaning, _CHARGE + _SPIN):
+            if alike := read_alike(lines, block.comment, frame, meaning):
                 frames.add(alike)
             else:
                 next_try = block.index + 5 + block.index // 10
@@ -66,52 +58,63 @@ def read_xyz(file: TextIO, options: ReadOptions) -> tuple[Dataset, set[str]]:
     if len(levels) > 1 and options.labels:
         raise InputError(f"mixes levels of theory: {sorted(map(str, levels))}. Split it by level.")
     level = str(levels.pop()) if levels and options.labels else None
-    return frames.finished(level), stated
+    data = frames.finished(level)
+    if options.labels and options.energy_unit:
+        _require_energy_used(data)
+    return data, stated
+
+
+def _require_energy_used(data: Dataset) -> None:
+    """A unit was given, so numbers under keys that mean nothing to us may be the energies."""
+    if data.has_energy.any() or data.has_forces.any():
+        return
+    if names := [name for name, column in data.columns.items() if isinstance(column[0], float)]:
+        raise InputError(f"no key is known as an energy. Choose one of {names} with --energy-key.")
 
 
 def _frame(
     block: xyz_syntax.Block, options: ReadOptions
 ) -> tuple[Frame, Any, set[str], Meaning | None]:
-    keys, text = xyz_syntax.key_values(block.comment)
+    keys, title = xyz_comment.keys_and_title(block.comment)
     properties = _take(keys, "properties")
     table = _atom_table(block.rows, properties)
-    energy_unit = stated_unit("energy", options.energy_unit, keys)
-    energy_unit = energy_unit or (units.HARTREE if _IN_HARTREE.match(text) else None)
     layout = {
         name.lower(): columns for name, columns in _layout(str(properties or _PLAIN))[0].items()
     }
-    is_regular = "species" in layout and "pos" in layout and not {"masses", "mass"} & set(layout)
+    is_regular = "species" in layout and "pos" in layout
+    is_regular &= not set(layout) & set(spellings.ATOM_COLUMNS)
     length_unit = stated_unit("length", options.length_unit, keys)
+    if length_unit is None:
+        xyz_comment.require_clear_length(title)
     force_unit = stated_unit("force", options.force_unit, keys)
     length = length_unit or 1.0
 
-    molecule = _molecule(table, keys, options)
+    atoms = _atoms(table)
     positions = _reals(_take(table, "pos", "positions"), "positions", 3) * length
     is_regular &= not require_isolated(
         positions, _take(keys, "lattice"), _take(keys, "pbc"), length
     )
-
-    energy_key = _label_key(keys, options.energy_key, "energy", _ENERGY_KEY, "--energy-key")
+    said = {key: keys.pop(key) for key in spellings.statements(keys)}
+    written = _energy(keys, title, atoms, options)
+    is_regular &= written.text is None or written.key is not None
     forces_key = _label_key(table, options.forces_key, "forces", _FORCES_KEY, "--forces-key")
-    raw_energy, raw_forces = keys.pop(energy_key, None), table.pop(forces_key, None)
-    raw_dipole, unnamed = _take(keys, "dipole"), table.pop("", None)
+    raw_forces = table.pop(forces_key, None)
+    unnamed = table.pop("", None)
+    raw_dipole = _take(keys, "dipole")
     level = _take(keys, "level", "level_of_theory")
 
     energy = forces = dipole = force_columns = None
-    key, force_scale = None if raw_energy is None or not options.labels else energy_key, 1.0
+    force_scale = 1.0
     if options.labels:
-        if raw_energy is None and (raw_energy := _comment_energy(text, energy_unit)) is not None:
-            is_regular &= raw_energy == block.comment
-            key, text = "", "" if raw_energy == text else text
-        if raw_energy is not None:
-            if energy_unit is None and (properties is None and not _is_ase_style(block.comment)):
+        if written.text is not None:
+            if written.unit is None and (properties is None and not _is_ase_style(block.comment)):
                 raise InputError(
-                    f"the comment gives an energy, {raw_energy}, but plain xyz has no unit for "
+                    f"the comment gives an energy, {written.text}, but plain xyz has no unit for "
                     "it. State one, such as --energy-unit hartree."
                 )
-            energy = float(_reals([[str(raw_energy)]], "energy", 1)[0, 0]) * (energy_unit or 1.0)
+            energy = float(_reals([[str(written.text)]], "energy", 1)[0, 0]) * (written.unit or 1.0)
         if unnamed is not None:
-            if len(unnamed[0]) != 3 or not (force_unit or (energy_unit and length_unit)):
+            if len(unnamed[0]) != 3 or not (force_unit or (written.unit and length_unit)):
                 raise InputError(
                     f"{len(unnamed[0])} unnamed columns follow the coordinates. If they are three "
                     "force components, state --force-unit, and --gradients for gradients; "
@@ -120,15 +123,31 @@ def _frame(
             raw_forces = unnamed
         if raw_forces is not None:
             sign = -1 if options.gradients or "gradient" in forces_key.lower() else 1
-            force_scale = sign * (force_unit or (energy_unit or 1.0) / length)
+            force_scale = sign * (force_unit or (written.unit or 1.0) / length)
             forces = _reals(raw_forces, "forces", 3) * force_scale
             force_columns = slice(-3, None) if unnamed else layout[forces_key.lower()]
         if raw_dipole is not None:
             dipole = _reals([_vector(raw_dipole)], "dipole", 3)[0] * length
-    if text:
-        keys.setdefault("comment", text)
-    extra = {k: [[xyz_syntax.scalar(v) for v in row] for row in rows] for k, rows in table.items()}
-    stated = {name for name, unit in (("energy", energy_unit), ("length", length_unit)) if unit}
+
+    def in_state(atoms: Molecule, said: Mapping[str, Any]) -> Molecule:
+        return spellings.stated_molecule(
+            atoms,
+            said,
+            title=title,
+            atom_columns=table,
+            given=options.state,
+            labelled=energy is not None or forces is not None,
+        )
+
+    molecule = in_state(atoms, said)
+    if remark := spellings.without_state(written.title):
+        keys.setdefault("comment", remark)
+    extra = {
+        name: [[xyz_syntax.scalar(value) for value in row] for row in rows]
+        for name, rows in table.items()
+        if not spellings.is_isotope_column(name)
+    }
+    stated = {name for name, unit in (("energy", written.unit), ("length", length_unit)) if unit}
     meaning = None
     if is_regular and not extra:
         meaning = Meaning(
@@ -136,26 +155,51 @@ def _frame(
             layout["species"].start,
             layout["pos"],
             force_columns,
-            (length, energy_unit or 1.0, force_scale),
-            key,
-            lambda labels, state: _molecule(
-                {"species": [[s] for s in labels]}, dict(state), options
-            ),
+            (length, written.unit or 1.0, force_scale),
+            written.key,
+            tuple(said),
+            lambda labels, state: in_state(_named_molecule(labels), state),
         )
     return Frame(molecule, positions, energy, forces, dipole, keys, extra), level, stated, meaning
 
 
+def _energy(keys: dict[str, Any], title: str, atoms: Molecule, options: ReadOptions) -> _Energy:
+    """Take the energy and its unit out of `keys`, or else find them in the comment's text."""
+    unit = stated_unit("energy", options.energy_unit, keys)
+    chosen = options.energy_key
+    if not options.labels:
+        for key in [key for key in keys if key.lower() == "energy" or _ENERGY_KEY.fullmatch(key)]:
+            del keys[key]
+        return _Energy(title=title)
+    if chosen and chosen.isdecimal() and chosen not in keys:
+        numbers = xyz_comment.numbers_in(title)
+        if int(chosen) >= len(numbers):
+            raise InputError(f"the comment has {len(numbers)} number(s), counted from 0.")
+        return _Energy(numbers[int(chosen)], unit, None, title)
+
+    key = _label_key(keys, chosen, "energy", _ENERGY_KEY, "--energy-key")
+    if key not in keys and unit:
+        key = _label_key(keys, None, "energy", _SHORT_ENERGY_KEY, "--energy-key")
+    if key in keys:
+        unit = _with_written_unit(unit, xyz_comment.unit_leading(title))
+        return _Energy(keys.pop(key), unit, key, title)
+
+    text, unit_name = xyz_comment.energy_in(title, unit, atoms.numbers.tolist())
+    unit = _with_written_unit(unit, unit_name)
+    first, _, others = title.partition(" ")
+    if text == first and not keys and (not others or xyz_comment.is_all_numbers(others)):
+        return _Energy(text, unit, "", others)
+    return _Energy(text, unit, None, title)
+
+
+def _with_written_unit(unit: float | None, name: str | None) -> float | None:
+    if name and unit not in (None, units.energy_unit(name)):
+        raise InputError(f"the comment gives its energy in {name}, not in the stated unit.")
+    return units.energy_unit(name) if name else unit
+
+
 def _is_ase_style(comment: str) -> bool:
     return re.search(r"\b(pbc|lattice)\s*=", comment, re.I) is not None
-
-
-def _comment_energy(text: str, energy_unit: float | None) -> str | None:
-    match = _COMMENT_ENERGY.search(text)
-    value = match[match.lastindex or 0] if match else ""
-    # A bare integer is a frame number unless the user says that there are energies.
-    if value.isdecimal() and energy_unit is None:
-        return None
-    return value if xyz_syntax.is_number(value.replace(",", ".")) else None
 
 
 def _take(mapping: dict[str, Any], *names: str) -> Any:
@@ -164,16 +208,6 @@ def _take(mapping: dict[str, Any], *names: str) -> Any:
         if key.lower() in names:
             return mapping.pop(key)
     return None
-
-
-def stated_unit(quantity: str, option: str | None, keys: dict[str, Any]) -> float | None:
-    """Return the unit that the user or the file states; they must not disagree."""
-    lookup = getattr(units, f"{quantity}_unit")
-    in_file = _take(keys, f"{quantity}_unit", f"{quantity}_units")
-    sizes = {lookup(str(name)) for name in (option, in_file) if name is not None}
-    if len(sizes) > 1:
-        raise InputError(f"the file's {quantity} unit is {in_file}, not {option}.")
-    return sizes.pop() if sizes else None
 
 
 def _label_key(
@@ -232,31 +266,14 @@ def _vector(value: Any) -> list[str]:
     return re.sub(r"[\[\]{},;]", " ", str(value)).split()
 
 
-def _integer(value: Any, name: str) -> int | None:
-    if value is None:
-        return None
-    real = xyz_syntax.number(str(value))
-    if not math.isfinite(real) or real != int(real):
-        raise InputError(f"the {name} must be a whole number, not {value}.")
-    return int(real)
-
-
 _named_molecule = lru_cache(maxsize=1024)(Molecule.from_symbols)
 
 
-def _molecule(table: dict[str, Any], keys: dict[str, Any], options: ReadOptions) -> Molecule:
+def _atoms(table: dict[str, Any]) -> Molecule:
     species = _take(table, "species", "symbols", "element") or _take(table, "z", "numbers")
     if species is None:
         raise InputError("Properties= names no species column.")
-    charge = _integer(_take(keys, *_CHARGE), "charge")
-    spin = _integer(_take(keys, *_SPIN), "multiplicity")
-    molecule = _named_molecule(
-        tuple(row[0] for row in species),
-        (charge or 0) if options.charge is None else options.charge,
-        spin if options.multiplicity is None else options.multiplicity,
-    )
-    masses = _take(table, "masses", "mass")
-    return molecule if masses is None else molecule.with_masses(_reals(masses, "masses", 1)[:, 0])
+    return _named_molecule(tuple(row[0] for row in species))
 
 
 def require_isolated(positions: FloatArray, lattice: Any, pbc: Any, length: float) -> bool:

@@ -9,16 +9,23 @@ from pes_data.errors import InputError
 
 MAX_ATOMS = 100_000
 MAX_LINE = 1_000_000
+MAX_BLANK_LINES = 10_000  # in a row
 _MAX_TITLE_LINES = 5
+_QM9_TRAILERS = 3  # lines of frequencies, SMILES and InChI
 
 _COUNT = re.compile(r"(\d{1,15})[\s,;]*(?:[#!].*)?")
-_NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][+-]?\d+)?|nan|inf|infinity)", re.I)
+_NUMBER = re.compile(
+    r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:(?:[ed]|\*\^)[+-]?\d+)?|nan|inf|infinity)", re.I
+)
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9]\d{0,17})")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 PAIR = re.compile(
-    rf"""(?<![^\s,;(])({_QUOTED}|[^\s=",;(]+)\s*=\s*"""
+    rf"""(?<![^\s,;(])({_QUOTED}|[^\s=",;(]+(?:\([^\s=()]+\))?)\s*=\s*"""
     rf"""({_QUOTED}|'[^']*'|\{{[^{{}}]*\}}|\[[^=]*\]|[^\s"]*)"""
 )
+# A title above the first frame is passed over, so it must not state a unit, a charge or a spin.
+_MEANINGFUL = re.compile(r"=|bohr|charge|\bmult(?:iplicity)?\b|\b(?:spin|uhf)\W+\d", re.I)
+QM9 = re.compile(r"gdb\s+\d+(?:\s+[-+.\d]\S*){15}", re.I)
 _BOOLEANS = {"T": True, "True": True, "true": True, "F": False, "False": False, "false": False}
 
 
@@ -60,18 +67,30 @@ class Lines:
         # Files joined with cat keep a byte-order mark at each seam.
         return self._before + self.place, self.buffer[self.place - 1].lstrip("\ufeff").strip()
 
+    def filled(self) -> Iterator[tuple[int, str]]:
+        """Yield the lines that are not blank."""
+        blanks = 0
+        for number, line in self:
+            if not _is_blank(line):
+                blanks = 0
+                yield number, line
+            elif (blanks := blanks + 1) > MAX_BLANK_LINES:
+                raise InputError(f"line {number}: over {MAX_BLANK_LINES:,} blank lines in a row.")
+
 
 def blocks(lines: Lines) -> Iterator[Block]:
     """Yield every frame. Blank rows, and a title above the first frame, are passed over."""
     titles = 0
-    for number, line in lines:
+    trailers = 0
+    for number, line in lines.filled():
         index = lines.frames
-        if _is_blank(line):
-            continue
         count = _COUNT.fullmatch(line)
+        if not count and trailers and not (line[0].isalpha() and _looks_like_atom(line)):
+            trailers -= 1
+            continue
         if not count:
             is_title = index == 0 and titles < _MAX_TITLE_LINES and not _looks_like_atom(line)
-            if is_title and not re.search("=|bohr|charge", line, re.I):
+            if is_title and not _MEANINGFUL.search(line):
                 titles += 1
                 continue
             advice = (
@@ -89,9 +108,7 @@ def blocks(lines: Lines) -> Iterator[Block]:
         _, first_line = next(lines, (0, ""))
         comment = first_line
         rows: list[list[str]] = []
-        for _, text in lines:
-            if _is_blank(text):
-                continue
+        for _, text in lines.filled():
             if not rows and _is_blank(comment) and not _looks_like_atom(text):
                 comment = text
                 continue
@@ -108,6 +125,7 @@ def blocks(lines: Lines) -> Iterator[Block]:
             )
             raise InputError(f"{where}: expected {n_atoms} atoms, found {len(rows)}. {cause}")
         lines.frames += 1
+        trailers = _QM9_TRAILERS if QM9.fullmatch(comment) else 0
         yield Block(index, number, comment.rstrip(",;"), rows)
 
 
@@ -117,7 +135,11 @@ def _is_blank(line: str) -> bool:
 
 def _looks_like_atom(line: str) -> bool:
     row = fields(line)
-    return len(row) >= 4 and "=" not in line and all(map(is_number, row[1:4]))
+    return (
+        len(row) >= 4
+        and "=" not in line.lower().replace("(iso=", "")
+        and all(map(is_number, row[1:4]))
+    )
 
 
 def fields(line: str) -> list[str]:
@@ -136,11 +158,11 @@ def is_number(text: str) -> bool:
 
 
 def number(text: str) -> float:
-    """Read a real number, allowing Fortran's D exponent."""
+    """Read a real number, allowing Fortran's exponent D and Mathematica's *^."""
     if not is_number(text):
         advice = " Write decimals with a point." if "," in text else ""
         raise InputError(f"{text[:30]!r} is not a number.{advice}")
-    return float(text.replace("−", "-").lower().replace("d", "e"))
+    return float(text.replace("−", "-").lower().replace("d", "e").replace("*^", "e"))
 
 
 def key_values(comment: str) -> tuple[dict[str, Any], str]:

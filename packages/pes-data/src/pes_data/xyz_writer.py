@@ -6,8 +6,9 @@ from typing import Any, TextIO
 import numpy as np
 
 from pes_data.dataset import Dataset, Frame
-from pes_data.elements import common_mass
+from pes_data.elements import isotope_label
 from pes_data.errors import InputError
+from pes_data.spellings import statements
 from pes_data.units import BOHR, HARTREE
 from pes_data.xyz_syntax import quote
 
@@ -18,11 +19,9 @@ _RESERVED = {
 
 
 def write_xyz(file: TextIO, data: Dataset) -> None:
-    if clash := [name for name in data.columns if name.lower() in _RESERVED]:
+    samples = {name: column[0] for name, column in data.columns.items() if len(column)}
+    if clash := [*statements(samples), *(n for n in data.columns if n.lower() in _RESERVED)]:
         raise InputError(f"extxyz reserves the column name {clash[0]!r}. Rename it or write .h5.")
-    isotopic = {
-        m: not np.array_equal(m.masses, [common_mass(z) for z in m.numbers]) for m in data.molecules
-    }
     symbols = {molecule: [[name] for name in molecule.symbols] for molecule in data.molecules}
     for frame in data:
         table: dict[str, list[list[Any]]] = {
@@ -31,7 +30,7 @@ def write_xyz(file: TextIO, data: Dataset) -> None:
         }
         if frame.forces is not None:
             table["forces"] = frame.forces.tolist()
-        if isotopic[frame.molecule]:
+        if frame.molecule.has_isotopes:
             table["masses"] = frame.molecule.masses[:, None].tolist()
         table |= frame.atom_columns
         layout = ":".join(f"{_word(k)}:{_type(rows)}:{len(rows[0])}" for k, rows in table.items())
@@ -44,8 +43,7 @@ def _comment(frame: Frame, level: str | None) -> str:
     keys = {
         "energy": frame.energy,
         "dipole": None if frame.dipole is None else frame.dipole.tolist(),
-        "charge": frame.molecule.charge,
-        "multiplicity": frame.molecule.multiplicity,
+        **_state(frame),
         "level": level,
         **frame.columns,
         # Geometries that go out to be labelled may come back in any unit.
@@ -58,6 +56,18 @@ def _comment(frame: Frame, level: str | None) -> str:
         for key, value in keys.items()
         if value is not None
     )
+
+
+def _state(frame: Frame) -> dict[str, int | None]:
+    """A file must not claim what nobody stated of its labels, nor settle a state in doubt."""
+    molecule = frame.molecule
+    if molecule.is_in_doubt or frame.energy is not None or frame.forces is not None:
+        charge, multiplicity = molecule.state.charge, molecule.state.multiplicity
+    else:
+        charge, multiplicity = molecule.charge, molecule.multiplicity
+    # Models that are run through ASE read `spin`, and take a singlet without it.
+    spin = None if multiplicity == 1 else multiplicity
+    return {"charge": charge, "multiplicity": multiplicity, "spin": spin}
 
 
 def _value(value: Any) -> str:
@@ -95,6 +105,7 @@ def write_msa(file: TextIO, data: Dataset) -> None:
     order = sorted(
         range(len(symbols)), key=lambda i: (-symbols.count(symbols[i]), symbols.index(symbols[i]))
     )
+    labels = list(map(isotope_label, data.molecule.numbers, data.molecule.masses))
     for frame in data:
         rows = (
             frame.positions
@@ -103,5 +114,5 @@ def write_msa(file: TextIO, data: Dataset) -> None:
         )
         file.write(f"{len(symbols)}\n{(frame.energy or 0.0) / HARTREE:.12f}\n")
         file.writelines(
-            symbols[i] + "".join(f" {value:16.10f}" for value in rows[i]) + "\n" for i in order
+            labels[i] + "".join(f" {value:16.10f}" for value in rows[i]) + "\n" for i in order
         )

@@ -32,6 +32,8 @@ class Composition:
         known = self.states.tolist()
         if molecule.n_atoms == 1 and not molecule.charge:
             return 0
+        if len({charge for charge, _ in known}) > 1:
+            molecule = molecule.settled()  # It could serve the ion as well as the radical.
         if [molecule.charge, molecule.multiplicity] not in known:
             raise InputError(
                 f"The model has never seen the charge and multiplicity of {molecule}; it knows "

@@ -7,6 +7,7 @@ from pes_core import PermutationGroup
 from pes_core.binding import likely_orders, match_elements
 from pes_data import Dataset, FloatArray, InputError, IntArray, Molecule
 from pes_data.geometry import pair_distances
+from pes_data.state import State
 
 SAME_DISTANCE = 1e-3  # Å; programs turn molecules and round coordinates
 
@@ -25,6 +26,7 @@ def in_order_of(data: Dataset, molecule: Molecule, reference: FloatArray) -> Dat
     data.require_energies()
     if (given := data.molecule).formula != molecule.formula:
         raise InputError(f"These frames are of {given.formula}, not {molecule.formula}.")
+    data.in_state(State(molecule.charge, molecule.multiplicity))  # refuses labels of another
     lowest, order = data[int(np.argmin(data.energies))].positions, match_elements(molecule, given)
     like = PermutationGroup.of_like(molecule.numbers)
     orders = order[likely_orders(molecule, lowest[order], reference, like)]

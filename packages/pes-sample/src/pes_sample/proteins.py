@@ -15,6 +15,7 @@ from pes_sample.structures import chemistry
 
 MAX_BYTES = 500_000_000
 _BOND, _SULFUR_BOND, _TO_HYDROGEN = 1.75, 2.2, 1.4  # Å
+_OVERLAP = 0.8  # Å, between heavy atoms
 _SOLVENT = {"HOH", "SOL", "WAT", "TIP3", "NA", "CL", "K"}
 
 Atom = tuple[tuple[str, str], str, list[float]]  # the residue's name and number, element, position
@@ -34,10 +35,12 @@ def _element(name: str) -> str:
 
 def _pdb_atoms(lines: list[str]) -> Iterator[Atom]:
     # Both formats have fixed columns, which may touch.
+    has_begun = False
     for line in lines:
-        if line[:6].upper() == "ENDMDL":
+        if has_begun and line[:6].upper().strip() in ("ENDMDL", "END", "MODEL"):
             return
         if line.upper().startswith(("ATOM", "HETATM")) and line[16] in " A":
+            has_begun = True
             yield (
                 (line[17:21].strip().upper(), line[21:27].replace(" ", "")),
                 _element(line[12:16]),
@@ -95,7 +98,14 @@ def read_protein(path: str | Path, ionised: bool = True) -> Protein:
         places += list(positions)
     if not places:
         raise InputError(f"{path}: holds no known residues. {' '.join(skipped[:3])}")
-    _join(whole, np.array(places), residues)
+    if KDTree(places).query(places, k=2)[0][:, 1].min() < _OVERLAP:
+        raise InputError(f"{path}: its atoms overlap. Frames must be separated by END or ENDMDL.")
+    try:
+        _join(whole, np.array(places), residues)
+    except chem.MolSanitizeException as error:
+        raise InputError(
+            f"{path}: its residues are not bonded as in a protein ({error})."
+        ) from error
     mol = chem.AddHs(whole.GetMol(), addCoords=True)
     _adopt_hydrogens(
         mol,

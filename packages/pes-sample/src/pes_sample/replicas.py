@@ -21,10 +21,9 @@ from pes_data import BoolArray, Dataset, FloatArray, InputError, Molecule
 from pes_data.errors import require_positive
 from pes_data.units import BOLTZMANN
 from pes_sample.restraint import Restrained, transfer_coordinate
-from pes_sample.sampling import require_count
+from pes_sample.sampling import MAX_STEPS, require_count
 
 HELD = 200.0  # fs with q > 0, for a transfer to count
-MAX_STEPS = 100_000_000  # of all replicas
 _BONDED, _BROKEN = 1.3, 1.8  # times the sum of covalent radii
 
 

@@ -15,6 +15,7 @@ from pes_data.errors import require_positive
 from pes_data.units import BOLTZMANN, WAVENUMBER
 
 MAX_COORDINATES = 300_000_000  # frames × 3 × atoms
+MAX_STEPS = 100_000_000  # of dynamics, over all trajectories
 TEMPERATURES = (300.0, 1000.0, 2000.0)  # K
 _FRICTION = 0.01  # 1/fs
 _WARM_UP = 300.0  # fs
@@ -82,6 +83,9 @@ def sample_dynamics(
         require_positive(temperature=temperature)
     surface.require_inside(start, "The starting geometry")
     n_trajectories = min(count, len(temperatures) * max(1, _TRAJECTORIES // len(temperatures)))
+    duration = _WARM_UP + interval * math.ceil(count / n_trajectories)
+    if n_trajectories * duration / dt > MAX_STEPS:
+        raise InputError(f"These frames would take over {MAX_STEPS:,} steps of {dt:g} fs.")
     heat = np.resize(np.array(temperatures, dtype=float), n_trajectories)
     molecule, rng = surface.molecule, np.random.default_rng(seed)
     state = PhasePoint.on(

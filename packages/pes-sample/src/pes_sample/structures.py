@@ -9,13 +9,17 @@ import numpy as np
 
 from pes_core.fragments import bond_lengths
 from pes_core.loading import not_installed
-from pes_data import FloatArray, InputError, Molecule
+from pes_data import FloatArray, InputError, Molecule, UnstatedError
 from pes_data.elements import parse_atom
+from pes_data.state import State
 from pes_data.units import KCAL_PER_MOL
 from pes_sample.peptides import smiles_of
 
 MAX_ATOMS = 500
 _BONDED = 1.25  # times the sum of covalent radii
+# Their ground states have the lowest multiplicity, though SMILES leaves several electrons free.
+_LOW_SPIN = ("CH", "HSi", "CF", "CCl", "B", "Al", "BH", "CO", "CF2", "CCl2", "CHF", "CHCl", "H2Si")
+_D_AND_F_BLOCKS = {*range(21, 29), *range(39, 47), *range(57, 79), *range(89, 111)}
 # Hydrogens stay on these atoms: backbone N, the terminal acid, and the two caps.
 _FIXED = (
     "[N;$(N[CX4][CX3]=O)]",
@@ -55,6 +59,7 @@ def movable_hydrogens(mol: Any) -> list[int]:
 class Structure:
     name: str
     mol: Any  # RDKit's, with hydrogens
+    multiplicity: int | None = None  # where the user gives it
 
     @classmethod
     def of(cls, text: str, ionised: bool = True) -> "Structure":
@@ -82,8 +87,22 @@ class Structure:
         numbers, masses = zip(
             *(parse_atom(f"{a.GetIsotope() or ''}{a.GetSymbol()}") for a in atoms)
         )
-        unpaired = sum(atom.GetNumRadicalElectrons() for atom in atoms)
-        return Molecule(numbers, masses, chemistry().GetFormalCharge(self.mol), 1 + unpaired)
+        molecule = Molecule(numbers, masses, chemistry().GetFormalCharge(self.mol))
+        multiplicity = self.multiplicity or self._ground_multiplicity(molecule)
+        return molecule.in_state(State(molecule.charge, multiplicity))
+
+    def _ground_multiplicity(self, molecule: Molecule) -> int:
+        """SMILES counts the electrons that are in no bond, and does not say how they pair."""
+        if molecule.ground_multiplicity > molecule.multiplicity:
+            return molecule.ground_multiplicity
+        unbonded = sum(atom.GetNumRadicalElectrons() for atom in self.mol.GetAtoms())
+        has_open_d_shell = any(number in _D_AND_F_BLOCKS for number in molecule.numbers.tolist())
+        is_known = not molecule.charge and molecule.formula in _LOW_SPIN
+        if (unbonded > 1 or has_open_d_shell) and not is_known:
+            raise UnstatedError(
+                f"{self.name} does not say how its electrons pair. State the multiplicity."
+            )
+        return molecule.multiplicity
 
     def defect(self, positions: FloatArray) -> str | None:
         """Say how a geometry differs from the structure, in its bonds or stereocentres."""

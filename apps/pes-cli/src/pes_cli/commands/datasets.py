@@ -66,6 +66,8 @@ def info(
 
 
 def _describe(data: "Dataset") -> dict[str, Any]:
+    from pes_data.state import State
+
     energies = data.energies[data.has_energy]
     counts: Counter[str] = Counter()
     for index, count in Counter(data.molecule_index.tolist()).items():
@@ -73,6 +75,7 @@ def _describe(data: "Dataset") -> dict[str, Any]:
     return {
         "frames": len(data),
         "molecules": dict(counts),
+        "state_assumed": any(molecule.state == State() for molecule in data.molecules),
         "level": data.level,
         "frames_with_energy": len(energies),
         "frames_with_forces": int(data.has_forces.sum()),

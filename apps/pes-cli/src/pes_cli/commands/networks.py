@@ -131,6 +131,7 @@ def _fit(
 ) -> None:
     from pes_cli.networks import load_network, require_networks
     from pes_data import InputError
+    from pes_data.streaming import Part
 
     require_networks()
     from pes_nn import DivergedError, Recipe, fit_network
@@ -183,7 +184,7 @@ def _fit(
             fit.model, fit.train, fit.holdout, result | {"learning_curve": fit.curve}, summary, []
         )
 
-    parts = [partial(source.read, [file], True) for file in files] if network.stream else None
-    run_fit(learn, files, output, options, source, parts)
+    parts = [Part(file, partial(source.read, [file], True)) for file in files]
+    run_fit(learn, files, output, options, source, parts if network.stream else None)
     if folder.is_dir():
         shutil.rmtree(folder)

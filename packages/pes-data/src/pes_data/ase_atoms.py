@@ -1,0 +1,40 @@
+"""Molecules to and from ASE's `Atoms`."""
+
+import numpy as np
+from ase import Atoms
+from ase.data import atomic_masses
+
+from pes_data.arrays import FloatArray
+from pes_data.molecule import Molecule
+from pes_data.spellings import stated_molecule
+from pes_data.state import State
+
+
+def to_atoms(molecule: Molecule, positions: FloatArray) -> Atoms:
+    """Return ASE atoms that state charge and spin in each of the ways that calculators read.
+
+    MACE and UMA read the multiplicity as `info["spin"]`, AIMNet2 as `info["mult"]`, and tblite
+    and most others from the initial magnetic moments. A state in doubt is asked for.
+    """
+    molecule = molecule.settled()
+    atoms = Atoms(molecule.numbers, positions, masses=molecule.masses)
+    atoms.info["charge"] = molecule.charge
+    for key in ("multiplicity", "mult", "spin"):
+        atoms.info[key] = molecule.multiplicity
+    on_first = np.eye(1, molecule.n_atoms)[0]
+    atoms.set_initial_charges(molecule.charge * on_first)
+    atoms.set_initial_magnetic_moments((molecule.multiplicity - 1) * on_first)
+    return atoms
+
+
+def molecule_of(atoms: Atoms, given: State | None = None) -> Molecule:
+    """Return the molecule that ASE atoms state, with `given` in place of their own state."""
+    columns = dict(atoms.arrays)
+    if not has_isotopes(atoms):
+        columns.pop("masses", None)
+    return stated_molecule(Molecule(atoms.numbers), atoms.info, atom_columns=columns, given=given)
+
+
+def has_isotopes(atoms: Atoms) -> bool:
+    """Whether any mass was chosen; ASE's own are averages over isotopes."""
+    return bool(np.any(atoms.get_masses() != atomic_masses[atoms.numbers]))
