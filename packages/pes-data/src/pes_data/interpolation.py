@@ -13,8 +13,7 @@ _TIMES_LOCAL = 20.0  # published frames miss by up to 14 times as much as their 
 _LEAST_OUTLIER = 0.4  # eV
 _REMOTE = 10.0  # times its neighbours' variance: such a frame is not interpolated
 _IF_REMOTE = 2.5  # its miss must be so many times larger, for it may lie on a wall
-_DEEP = 2.0  # eV; no wall explains a frame so far below its neighbours
-_TIMES_LOCAL_IF_DEEP = 8.0
+_DEEP = 2.0  # eV; no wall explains a frame so far below all its neighbours
 _NOISE = 0.003  # eV
 _TIMES_ERROR = 12.0  # for an offset between files
 _MINGLED = 0.5  # the share of a group that must be among the nearest of the other's frames
@@ -97,9 +96,8 @@ class Interpolation:
             usual = max(local, _NOISE * np.sqrt(certainty[suspect]))
             is_remote = _REMOTE * certainty[suspect] < np.median(certainty[near])
             limit = _TIMES_LOCAL * usual * (_IF_REMOTE if is_remote else 1)
-            if excess < -_DEEP and not is_remote:
-                limit = _TIMES_LOCAL_IF_DEEP * usual
-            if scores[suspect] > limit:
+            depth = min(-excess, self._energies[near].min() - self._energies[suspect])
+            if scores[suspect] > limit or (depth > _DEEP and not is_remote):
                 found[suspect] = True
                 precision -= np.outer(column, column)  # as if it had never been there
         return found
