@@ -76,7 +76,7 @@ def test_deuterium_is_kept(output, tmp_path):
     [
         "#p b3lyp/6-31g(d)",
         "#force B3LYP/6-31G*",
-        "# 6-31G* opt = (ts, calcfc) nosymm, RB3LYP int=(grid=ultrafine) scf=xqc IOp(2/9=2000) freq",
+        "# 6-31G* opt = (ts, calcfc) nosymm, RB3LYP int(grid=fine) scf=xqc IOp(2/9=2000) freq",
         "#N Pop=Full GFInput #B3LYP/6-31G(d) SCFCyc=600 Geom=Connectivity",
     ],
 )

@@ -325,6 +325,18 @@ def test_an_xtb_folder_with_frequencies(tmp_path):
     assert (data.molecule.species, data.level) == (("HO", 1, 3), "GFN1-XTB, ALPB(WATER) (xtb)")
 
 
+def test_an_xtb_optimisation_keeps_its_charge(tmp_path):
+    (tmp_path / "start.xyz").write_text("2\n\nO 0 0 0\nH 0 0 1.1\n")
+    (tmp_path / "run.log").write_text(
+        "program call : xtb start.xyz --opt --chrg -1\n : Hamiltonian GFN2-xTB :\n"
+        f"final structure:\n======\n2\n xtb: 6.7.1\n{HYDROXYL}\n:: total charge -1.0 e ::\n"
+        "| TOTAL ENERGY -4.68 Eh |\n * finished run\n"
+    )
+    data = read(tmp_path)
+    assert (data.molecule.species, [-4.68]) == (("HO", -1, 1), hartrees(data))
+    assert data[0].positions[1, 2] == 0.97
+
+
 def test_balance_forgives_grids_but_not_fixed_atoms_or_another_orientation():
     positions = np.array([[0.0, 0.0, 0.0], [0.0, 0.76, -0.59], [0.0, -0.76, -0.59]])
     bond = positions[1] - positions[0]

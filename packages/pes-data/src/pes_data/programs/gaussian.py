@@ -201,7 +201,7 @@ class _Part:
 
 def _archive(text: str) -> str:
     """Return the archive entry in one line, if it is of a job that ends at one geometry."""
-    entry = find(r"\n ?1[\\|]1[\\|](?:.*\n){0,20000}?.*@", text)
+    entry = find(r"\n ?1[\\|]1[\\|][^@]*", text)
     archive = re.sub(r"\n ?", "", entry[0]).replace("|", "\\") if entry else ""
     return archive if find(r"\\(sp|[fp](opt|ts)|freq|force)\\", archive[:200]) else ""
 

@@ -32,7 +32,7 @@ T = TypeVar("T")
 Table = Sequence[Sequence[str]]
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     """One geometry in one electronic state, with what has been printed for it so far."""
 

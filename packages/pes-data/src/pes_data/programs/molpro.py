@@ -128,7 +128,7 @@ class _Reader:
         ends = re.findall(_OPTIMISED, reach, re.M)
         if ends and start.level:
             if job.steps[-1] is not start:
-                job.steps.remove(start)
+                del job.steps[-2]
             self.results = [(start.level, ends[-1][1])]
             job.energy(*self.results[0])
             job.steps[-1].awaits_energy = True  # A single point there may have another grid.

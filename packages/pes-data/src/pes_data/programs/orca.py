@@ -6,7 +6,7 @@ from pathlib import Path
 from pes_data.programs import orca_input
 from pes_data.programs.job import DUMMY, GHOST, Job
 from pes_data.programs.level import Level
-from pes_data.programs.text import REAL, XYZ, Match, find, last_value, rows, scan
+from pes_data.programs.text import REAL, XYZ, Match, find, last_value, rows, scan, values
 from pes_data.state import State
 from pes_data.units import BOHR
 from pes_data.xyz_syntax import is_number, number
@@ -67,9 +67,11 @@ def read_output(text: str, path: Path | None) -> Job:
 
 
 def _level(job: Job, source: str, text: str) -> Level:
-    first, *later = source.split("$new_job")
-    level = orca_input.asked_level(first, text)
-    if "%compound" in source or any(orca_input.asked_level(part, text) != level for part in later):
+    is_hartree_fock = set(values(r"method +\.+ (hartree-fock|dft)", text)) == {"hartree-fock"}
+    level, *later = (
+        orca_input.asked_level(part, is_hartree_fock) for part in source.split("$new_job")
+    )
+    if "%compound" in source or any(other != level for other in later):
         job.refuse("holds several ORCA jobs, whose levels may differ. Run one in each file.")
     if layered := find(r"final single point energy \((\S+)\)", text):
         job.refuse_method(layered[1])

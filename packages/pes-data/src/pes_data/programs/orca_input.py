@@ -69,16 +69,16 @@ def keywords(source: str) -> set[str]:
     return set(" ".join(values(r"^ *!(.*)", source)).replace("!", " ").split())
 
 
-def asked_level(source: str, text: str) -> Level:
-    """Return the level of the input `source`, whose output is `text`."""
+def asked_level(source: str, is_hartree_fock: bool) -> Level:
+    """Return the level of one job's input. Only the output shows that its SCF is Hartree-Fock."""
     asked = keywords(source)
     words = {word for word in asked if not _HARMLESS_WORD.fullmatch(word)}
     details = set(_block_details(source))
     if any(map(_BEYOND_SCF.search, words)) or _METHOD_BLOCKS & set(dict(_blocks(source))):
         words.discard("hf")
-    elif find(r"method +\.+ hartree-fock", text) and not find(r"method +\.+ dft", text):
+    elif is_hartree_fock:
         words.add("hf")
-    if asked & {"rohf", "roks"} or find(r"hftyp +(\.+ +)?ro(hf|ks)", text):
+    if asked & {"rohf", "roks"} or find(r"hftyp[ =]+ro(hf|ks)", source):
         details.add(RESTRICTED_OPEN)
     if find(r"stabrestartuhfifunstable +true|guessmix", source):
         details.add(BROKEN_SYMMETRY)

@@ -14,9 +14,9 @@ _LONGEST_LINE = 1000  # longer lines are cut, which keeps every search linear in
 
 
 def normalised(text: str) -> str:
-    """Return the text in lower case, without tabs and blank lines."""
-    lines = text.lower().replace("\t", " ").splitlines()
-    return "\n".join([line[:_LONGEST_LINE] for line in lines if line.strip()]) + "\n"
+    """Return the text in lower case, with plain spaces and no blank lines or ends of lines."""
+    lines = map(str.rstrip, text.lower().replace("\t", " ").replace("\xa0", " ").splitlines())
+    return "\n".join([line[:_LONGEST_LINE] for line in lines if line]) + "\n"
 
 
 def find(pattern: str, text: str) -> Match | None:

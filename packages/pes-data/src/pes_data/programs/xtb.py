@@ -8,11 +8,27 @@ from pes_data.programs.level import Level
 from pes_data.programs.siblings import beside, logs_beside
 from pes_data.programs.text import REAL, XYZ, find, last_value, rows, values
 from pes_data.state import State
-from pes_data.units import HARTREE
+from pes_data.units import BOHR, HARTREE
 from pes_data.xyz_syntax import is_number, number
 
+_TOTAL = rf"\| total energy +{REAL}"
 _DEFAULT_TEMPERATURE = 300.0  # K, of the electrons
 _SAME_PLACE = 1e-4  # Å
+
+
+def read_optimisation(text: str, path: Path | None) -> Job:
+    """Read the last geometry of what `xtb --opt` or `xtb --ohess` printed."""
+    job = Job("xtb")
+    job.require_success(text, r"finished run|\| total energy", r"abnormal termination|\[error\]")
+    if heading := find(r"final structure:\n=+\n(\$coord)?", text):
+        # It has the format of the input: xyz, or coord or sdf, which put the element last.
+        element_last = [(row[3], *row[:3]) for row in rows(heading, rf"{XYZ}  ([a-z]+)")]
+        table = rows(heading, rf"([a-z]+)  {XYZ}") or element_last
+        job.geometry(table, BOHR if heading[1] else 1.0)
+    if job.steps and (energy := last_value(_TOTAL, text)):
+        job.energy(_level(text), energy)
+        job.steps[-1].state = _state(text, None, job.steps[-1])
+    return job
 
 
 def read_frequencies(text: str, path: Path | None) -> Job:
@@ -45,7 +61,7 @@ def complete(job: Job, path: Path | None) -> bool:
 
 
 def _ends_with(log: str, step: Step) -> bool:
-    energy = last_value(rf"\| total energy +{REAL}", log)
+    energy = last_value(_TOTAL, log)
     if not energy or step.energy is None:
         return False
     return abs(number(energy) * HARTREE - step.energy) < SAME_ENERGY
@@ -54,7 +70,11 @@ def _ends_with(log: str, step: Step) -> bool:
 def _state(log: str, path: Path | None, step: Step) -> State:
     # The atoms' charges show what was run; .CHRG may have been overridden on the command line.
     charges = beside(path, "charges").split()
-    charge_text = last_value(rf":: total charge +{REAL}", log) or beside(path, ".CHRG").strip()
+    charge_text = (
+        last_value(rf":: total charge +{REAL}", log)
+        or last_value(r"program call.* (?:--chrg|-c) +(\S+)", log)
+        or beside(path, ".CHRG").strip()
+    )
     charge = round(number(charge_text)) if is_number(charge_text) else None
     if not log and len(charges) == len(step.positions) and all(map(is_number, charges)):
         charge = round(sum(map(number, charges)))
