@@ -107,7 +107,7 @@ def test_training_checkpoint(data, tmp_path):
 def test_hat_study(shell, tmp_path):
     folder = shutil.copytree(STORED / "hat-study-v1", tmp_path / "study")
     options = ("--molecule", "CO", "--systems", 3, "--test-systems", 1, "--max-atoms", 5)
-    level = ("--level", "xtb,epsilon=10,accuracy=0.1")
+    level = ("--level", "xtb,epsilon=10,born_radii=cosmo,accuracy=0.1")
     assert shell.json("pes-hat", "generate", "-o", "study", *options, *level)["frames"] == 15
     for name in ("train.h5", "test.h5"):
         resumed, stored = (read(place / name) for place in (folder, STORED / "hat-study-v1"))

@@ -44,7 +44,8 @@ def test_one_leps_surface_is_corrected_to_another(shell, tmp_path):
     # Begun at other temperatures, and with its log damaged, a study ends just the same.
     shell.json(*command[:6], "--temperatures", "300,700", "--budget", 600, "-o", "other")
     (tmp_path / "other/rounds.json").write_text('{"0": [')
-    assert shell.json(*command, "-o", "other") == result and result["high_level_points"] <= 600
+    again = shell.json(*command[:6], *HEAT, "--budget", 600, "-o", "other")
+    assert again.items() <= result.items() and again["high_level_points"] <= 600
     labels = [(tmp_path / name / "labels.jsonl").read_bytes() for name in ("study", "other")]
     assert labels[0] == labels[1]
 

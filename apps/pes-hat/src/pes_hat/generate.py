@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Folder = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 MaxAtoms = Annotated[int, Option(min=4, max=1000, help="Of a system.")]
 Neutral = Annotated[bool, Option("--neutral", help="Not Lys⁺, Arg⁺, Asp⁻ and Glu⁻.")]
-SOLVATED_XTB = "xtb,solvent=octanol,accuracy=0.1"  # ε = 9.9; with epsilon=10, anions collapse
+SOLVATED_XTB = "xtb,solvent=octanol,accuracy=0.1"  # ε = 9.9
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 from pes_core.identity import roles_key
 from pes_core.surface import Surface
 from pes_data import Dataset, FloatArray, InputError, Molecule
@@ -46,12 +48,17 @@ class Potential(ABC):
         geometry (n_atoms, 3).
         """
 
-    def surfaces(self, molecule: Molecule, geometries: FloatArray) -> Iterator[Surface]:
+    def surfaces_by_frame(self, molecule: Molecule, geometries: FloatArray) -> Iterator[Surface]:
         """Yield, for each of `geometries` (n, n_atoms, 3), a surface with that one's own roles."""
-        yield (first := self.surface(molecule, geometries[0]))
-        has_roles = bool(roles_key(first))
-        for positions in geometries[1:]:
-            yield self.surface(molecule, positions) if has_roles else first
+        first = self.surface(molecule, geometries[0])
+        keeps_roles = np.full(len(geometries), not roles_key(first))
+        if not keeps_roles[0] and first.model_order is not None:
+            # A fit leaves atoms in its own order wherever that puts them inside its data.
+            is_own_order = np.array_equal(first.model_order, np.arange(molecule.n_atoms))
+            keeps_roles = is_own_order & ~first.outside(geometries)
+        yield first
+        for positions, keeps in zip(geometries[1:], keeps_roles[1:]):
+            yield first if keeps else self.surface(molecule, positions)
 
     def calculator(
         self, charge: int | None = None, multiplicity: int | None = None

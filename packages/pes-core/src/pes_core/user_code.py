@@ -75,11 +75,11 @@ class PythonPotential(Potential):
             made if isinstance(made, Surface) else made.surface(molecule, reference)
         )
 
-    def surfaces(self, molecule: Molecule, geometries: FloatArray) -> Iterator[Surface]:
+    def surfaces_by_frame(self, molecule: Molecule, geometries: FloatArray) -> Iterator[Surface]:
         made = self._made_for(molecule)
         if isinstance(made, Surface):
             return itertools.repeat(self._marked(made), len(geometries))
-        return map(self._marked, made.surfaces(molecule, geometries))
+        return map(self._marked, made.surfaces_by_frame(molecule, geometries))
 
     def _marked(self, surface: Surface) -> Surface:
         surface.user_sources |= self._sources

@@ -102,9 +102,9 @@ class Pes2008(NamedModel):
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
         if reference is None:
             return self._bound(molecule, self._candidates(molecule)[-1])
-        return next(self.surfaces(molecule, np.asarray(reference)[None]))
+        return next(self.surfaces_by_frame(molecule, np.asarray(reference)[None]))
 
-    def surfaces(self, molecule: Molecule, geometries: FloatArray) -> Iterator[Surface]:
+    def surfaces_by_frame(self, molecule: Molecule, geometries: FloatArray) -> Iterator[Surface]:
         atoms = self._candidates(molecule)
         surfaces = [self._bound(molecule, atom) for atom in atoms]
         energies = np.array([surface.energy(geometries) for surface in surfaces])

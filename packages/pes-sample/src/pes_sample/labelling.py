@@ -112,6 +112,10 @@ def label(
         references = {n: (one.molecule, one.reference) for n, one in enumerate(bindings)}
         _farm_out(executor, potential, references, queue, keep, report)
     entries = [known[slots[row]] for row in range(len(frames))]
+    # The labels are of the state that the surface took, whether or not it was stated.
+    for binding in bindings:
+        for row in binding.rows:
+            frames[row] = replace(frames[row], molecule=binding.surface.molecule)
     return _collected(frames, entries, level, len(jobs))
 
 
@@ -130,7 +134,7 @@ def _bindings(
             continue
         by_roles: dict[str, _Binding] = {}
         last = None
-        surfaces = potential.surfaces(molecule, part.positions)
+        surfaces = potential.surfaces_by_frame(molecule, part.positions)
         for row, positions, surface in zip(rows.tolist(), part.positions, surfaces):
             if surface is not last:
                 last = surface
@@ -218,7 +222,8 @@ def _farm_out(
                     keep([(batch[0], _failure("The worker died on it, twice.", may_pass=True))])
                 else:
                     suspects.extend(batch)
-                    tried_again.update(job.row for job in batch)
+                    if len(batch) == 1:  # In a group, another frame may be to blame.
+                        tried_again.add(batch[0].row)
                 del running[future]
             report()
     finally:
