@@ -1,32 +1,39 @@
 """Hartree-Fock, DFT, MP2, CCSD and CCSD(T) through PySCF."""
 
-import io
+import os
 import re
 import warnings
-from importlib import import_module
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from pes_core import EvaluationError, Potential, Surface
+from pes_core import EvaluationError, Potential, Surface, TransientError
 from pes_core.loading import not_installed
+from pes_core.memory import usable_memory
+from pes_core.threads import limited_openmp
 from pes_data import FloatArray, InputError, Molecule
 from pes_data.units import BOHR, HARTREE
+from pes_reference.pyscf_bases import changes_level, core_potential
+from pes_reference.pyscf_correlation import CORRELATED, correlated, frozen_orbitals, require_room
+from pes_reference.pyscf_functionals import functional_code
 from pes_reference.single_points import Labels, SinglePoints, require_dielectric
+from pes_reference.stable_field import solve_stably
 
-_CORRELATED = ("mp2", "ccsd", "ccsd(t)")
-_FUNCTIONALS = {"bmk": "HYB_MGGA_X_BMK,GGA_C_BMK"}
 # A basis that looks like a path would be read as a file, and such files can hold code.
-_METHOD, _BASIS = r"[a-z0-9()_+*-]+", r"[a-z0-9()_+*,-]+"
+_BASIS = r"[a-z0-9()_+*,-]+"
+_METHOD = r"[a-z0-9()_+*-]+"
 
 
 class Pyscf(Potential):
     """`pyscf:METHOD/BASIS`, where METHOD is hf, mp2, ccsd, ccsd(t) or a functional.
 
-    Open shells are unrestricted. `epsilon` adds a COSMO solvent to HF and DFT. `density_fit`
-    defaults to true for DFT only. `forces=false` gives energies alone.
+    Singlets are restricted and open shells unrestricted, and the SCF is a stable solution of its
+    kind. A basis brings its core potential. `epsilon` adds a COSMO solvent to HF and DFT.
+    `density_fit` defaults to true for DFT only. `forces=false` gives energies alone.
     """
 
     is_built_in = True
@@ -48,8 +55,8 @@ class Pyscf(Potential):
             raise InputError(not_installed("pyscf", "pes-reference[pyscf]"))
         require_dielectric(epsilon)
         self.method, self.basis = match.groups()
-        self.is_dft = self.method not in ("hf", *_CORRELATED)
-        if self.method in _CORRELATED and (epsilon or density_fit):
+        self.is_dft = self.method not in ("hf", *CORRELATED)
+        if self.method in CORRELATED and (epsilon or density_fit):
             raise InputError("A solvent and density fitting go with HF and DFT only.")
         if not 0 <= grid <= 9:
             raise InputError(f"PySCF's grids run from 0 to 9, not {grid}.")
@@ -59,7 +66,7 @@ class Pyscf(Potential):
     @property
     def name(self) -> str:
         options = {
-            "frozen_core": self.frozen_core if self.method in _CORRELATED else None,
+            "frozen_core": self.frozen_core if self.method in CORRELATED else None,
             "density_fit": self.density_fit or (False if self.is_dft else None),
             "grid": self.grid if self.is_dft else None,
             "epsilon": self.epsilon,
@@ -70,7 +77,9 @@ class Pyscf(Potential):
 
     @property
     def level(self) -> str:
-        return f"{self.name} (PySCF {'.'.join(version('pyscf').split('.')[:2])})"
+        release = ".".join(version("pyscf").split(".")[:2])
+        cores = ", core potentials" if changes_level(self.basis) else ""
+        return f"{self.name} (PySCF {release}{cores})"
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
         return _PyscfSurface(molecule, self)
@@ -81,94 +90,100 @@ class _PyscfSurface(SinglePoints):
 
     def __init__(self, molecule: Molecule, theory: Pyscf) -> None:
         super().__init__(molecule)
-        self._theory, self.has_forces = theory, theory.forces
-        self.has_dipole = theory.method not in _CORRELATED
+        self._theory = theory
+        self.has_forces = theory.forces
+        self.has_dipole = theory.method not in CORRELATED
         try:  # so that a wrong name is refused before any worker starts
-            with warnings.catch_warnings(action="ignore"):
-                field = self._mean_field(np.outer(np.arange(molecule.n_atoms), [0, 0, 2.0]))
-                if theory.is_dft:
-                    field.do_nlc()
-                    field.get_dispersion()
+            field = self._mean_field(np.outer(np.arange(molecule.n_atoms), [0, 0, 2.0]))
+            if theory.is_dft:
+                field.get_dispersion()
+        except InputError:
+            raise
+        except OSError as error:
+            raise _scratch_failure(error) from error
         except (RuntimeError, KeyError, ValueError, ImportError) as error:
             raise InputError(f"PySCF cannot set up {theory.name}: {error}") from error
+        if field.mol.nao < max(field.mol.nelec):
+            raise InputError(f"The basis {theory.basis} is too small for {molecule.formula}.")
+        is_frozen = theory.method in CORRELATED and theory.frozen_core
+        self._n_frozen = frozen_orbitals(field.mol) if is_frozen else 0
 
-    def _mean_field(self, positions: FloatArray) -> Any:
-        from pyscf import dft, gto, scf
+    def _mole(self, positions: FloatArray) -> Any:
+        from pyscf import gto
 
-        molecule, theory = self.molecule, self._theory
-        heavy = {s for s, z in zip(molecule.symbols, molecule.numbers) if z > 36}
-        has_cores = re.search("def2|-pp|lanl", theory.basis)
-        mol = gto.M(
+        molecule = self.molecule
+        cores = {symbol: core_potential(self._theory.basis, symbol) for symbol in molecule.symbols}
+        return gto.M(
             atom=list(zip(molecule.symbols, (positions / BOHR).tolist())),
             unit="bohr",
-            basis=theory.basis,
-            ecp={
-                symbol: theory.basis
-                for symbol in (heavy if "def2" in theory.basis else set(molecule.symbols))
-                if has_cores and gto.basis.load_ecp(theory.basis, symbol)
-            },
+            basis=self._theory.basis,  # by name, from which PySCF chooses a fitting basis
+            ecp={symbol: core for symbol, core in cores.items() if core},
             charge=molecule.charge,
             spin=molecule.multiplicity - 1,
+            max_memory=_megabytes_allowed(),
             verbose=0,
         )
-        is_open = molecule.multiplicity > 1
+
+    def _mean_field(self, positions: FloatArray) -> Any:
+        from pyscf import dft, scf
+
+        theory = self._theory
+        mol = self._mole(positions)
         if theory.is_dft:
-            field = (dft.UKS if is_open else dft.RKS)(mol)
-            field.xc = _FUNCTIONALS.get(theory.method, theory.method)
+            field = (dft.UKS if mol.spin else dft.RKS)(mol)
+            field.xc = functional_code(theory.method)
             field.grids.level = theory.grid
         else:
-            field = (scf.UHF if is_open else scf.RHF)(mol)
-        field = field.density_fit() if theory.density_fit else field
+            field = (scf.UHF if mol.spin else scf.RHF)(mol)
+        if theory.density_fit:
+            with warnings.catch_warnings(action="ignore"):  # advice to install more packages
+                field = field.density_fit()
         if theory.epsilon is not None:
             field = field.PCM()
-            field.with_solvent.method, field.with_solvent.eps = "COSMO", theory.epsilon
-        return field.set(conv_tol=1e-10, conv_tol_grad=1e-6, max_cycle=100, chkfile=None)
+            field.with_solvent.method = "COSMO"
+            field.with_solvent.eps = theory.epsilon
+        return field.set(chkfile=None)
 
     def _single_point(self, positions: FloatArray, with_forces: bool) -> Labels:
-        from pyscf import lib
+        import pyscf  # noqa: F401  The limit on threads reaches only what is loaded.
 
-        try:
-            field = self._converged_field(positions)
-            if self._theory.method in _CORRELATED:
-                # Its response solver remarks on residuals of 1e-9, whatever the verbosity.
-                with lib.temporary_env(lib.StreamObject, stdout=io.StringIO()):
-                    energy, gradient = self._correlated(field, with_forces)
+        method = self._theory.method
+        with _failures_explained(), limited_openmp():
+            field = self._mean_field(positions)
+            if method in CORRELATED:
+                require_room(field.mol, method, self._n_frozen, with_forces)
+                solve_stably(field)
+                energy, gradient = correlated(field, method, self._n_frozen, with_forces)
             else:
+                solve_stably(field)
                 response = {"grid_response": True} if self._theory.is_dft else {}
                 energy = field.e_tot
                 gradient = field.Gradients().set(**response).kernel() if with_forces else None
-        except (RuntimeError, np.linalg.LinAlgError, MemoryError) as error:
-            raise EvaluationError(f"PySCF failed: {error}.") from error
+            dipole = field.dip_moment(unit="AU", verbose=0) if self.has_dipole else None
         return (
             float(energy) * HARTREE,
             None if gradient is None else gradient * (-HARTREE / BOHR),
-            field.dip_moment(unit="AU", verbose=0) * BOHR if self.has_dipole else None,
+            None if dipole is None else dipole * BOHR,
         )
 
-    def _converged_field(self, positions: FloatArray) -> Any:
-        # Every geometry starts from scratch, so that no result depends on the one before it.
-        field = self._mean_field(positions).run()
-        if not field.converged:
-            field.kernel(field.newton().run().make_rdm1())
-        if not field.converged:
-            raise EvaluationError("The SCF did not converge.")
-        return field
 
-    def _correlated(self, field: Any, with_forces: bool) -> tuple[float, Any]:
-        from pyscf import cc, mp
+def _megabytes_allowed() -> float:
+    stated = os.environ.get("PYSCF_MAX_MEMORY")
+    return int(stated) if stated else usable_memory() / 1e6
 
-        if field.mol.nelectron == 1:
-            return field.e_tot, field.Gradients().kernel() if with_forces else None
-        theory = self._theory
-        solver = (mp.MP2 if theory.method == "mp2" else cc.CCSD)(field)
-        if theory.frozen_core:
-            solver.set_frozen()
-        solver.run(conv_tol=1e-9, conv_tol_normt=1e-7, max_cycle=100)
-        if theory.method != "mp2" and not solver.converged:
-            raise EvaluationError("The coupled-cluster equations did not converge.")
-        if theory.method != "ccsd(t)":
-            return solver.e_tot, solver.nuc_grad_method().kernel() if with_forces else None
-        # The solver's own gradient is that of CCSD.
-        triples = import_module(f"pyscf.grad.{'u' * (field.mol.spin > 0)}ccsd_t")
-        energy = solver.e_tot + solver.ccsd_t()
-        return energy, triples.Gradients(solver).kernel() if with_forces else None
+
+def _scratch_failure(error: Exception) -> TransientError:
+    return TransientError(f"PySCF could not use its scratch files (see PYSCF_TMPDIR): {error}.")
+
+
+@contextmanager
+def _failures_explained() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise TransientError(f"PySCF ran out of memory. {error}".strip()) from error
+    except (OSError, RuntimeError, np.linalg.LinAlgError) as error:
+        # HDF5 reports some failed writes as a RuntimeError that quotes the system's error.
+        if isinstance(error, OSError) or "errno" in str(error):
+            raise _scratch_failure(error) from error
+        raise EvaluationError(f"PySCF failed: {error}.") from error

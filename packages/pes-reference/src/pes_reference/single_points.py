@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from pes_core import EvaluationError, Surface
-from pes_data import FloatArray, InputError
+from pes_data import FloatArray, InputError, Molecule
 
 Labels = tuple[float, FloatArray | None, FloatArray | None]
 
@@ -17,6 +17,9 @@ def require_dielectric(epsilon: float | None) -> None:
 
 class SinglePoints(Surface):
     is_costly = True
+
+    def __init__(self, molecule: Molecule) -> None:
+        super().__init__(molecule.settled())
 
     @abstractmethod
     def _single_point(self, positions: FloatArray, with_forces: bool) -> Labels:
