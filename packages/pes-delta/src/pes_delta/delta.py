@@ -13,6 +13,7 @@ from pes_core.metrics import TOTAL_ENERGY, total_energies
 from pes_core.uncertainty import Covariance, uncertainty_of
 from pes_data import Dataset, FloatArray, Frame, InputError, Molecule
 from pes_data.container import Record
+from pes_data.state import State
 from pes_delta.combination import SumSurface
 
 KIND, FORMAT_VERSION = "delta", 1
@@ -43,6 +44,8 @@ class DeltaModel(Potential):
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
         correction = self.correction.surface(molecule, reference)
+        if self.molecule is not None:  # The correction has just confirmed charge and spin.
+            molecule = molecule.in_state(State(molecule.charge, molecule.multiplicity))
         return SumSurface([self.baseline.surface(molecule, reference), correction])
 
     def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
@@ -77,7 +80,7 @@ class DeltaModel(Potential):
         if "baseline" in record.children:
             baseline = from_record(record.children["baseline"], baseline)
         elif baseline is None and meta["baseline_name"]:
-            baseline = load_built_in(meta["baseline_name"])
+            baseline = load_built_in(_migrated(meta["baseline_name"]))
         elif baseline is None:
             raise InputError(
                 f"corrects {meta['baseline_level']!r}, and opening a file never runs your code. "
@@ -91,6 +94,13 @@ class DeltaModel(Potential):
                     f"but {baseline.level!r} gives other energies."
                 )
         return cls(baseline, from_record(record.children["correction"]), witness)
+
+
+def _migrated(name: str) -> str:
+    """Return today's name of a stored baseline. A stored name has all its options, so a Born
+    solvent without `born_radii` dates from when COSMO's radii were the only ones."""
+    is_born = name.startswith("xtb:") and ",epsilon=" in name and ",cosmo=" not in name
+    return f"{name},born_radii=cosmo" if is_born and ",born_radii=" not in name else name
 
 
 def differences(

@@ -4,8 +4,11 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
+
 from pes_core import EvaluationError, Potential, Surface
 from pes_core.loading import not_installed
+from pes_core.threads import limited_openmp
 from pes_data import FloatArray, InputError, Molecule
 from pes_data.errors import require_positive
 from pes_data.units import BOHR, HARTREE
@@ -18,15 +21,26 @@ _SOLVENTS = (
     "dioxane", "dmf", "dmso", "ethanol", "ether", "ethylacetate", "furane", "hexadecane", "hexane",
     "methanol", "nitromethane", "octanol", "phenol", "thf", "toluene", "water", "woctanol",
 )  # fmt: skip
+# For a bare dielectric tblite takes COSMO's radii, but its Born integrator (Onufriev, Bashford and
+# Case's) is made for smaller ones, and diverges for a buried atom. It takes no radii from outside,
+# so each of these elements borrows the radius of another.
+_RADIUS_LENDERS = {
+    1: 4,  # H, 1.05 Å for 1.30
+    **dict.fromkeys((5, 6, 7, 8), 2),  # B to O, 1.64 Å for 2.05 to 1.72
+    **dict.fromkeys((14, 15, 16), 6),  # Si to S, 2.00 Å for 2.20 to 2.11
+}
+_RADII = ("compact", "cosmo")
 _IONIC = 0.6  # e; an atom with so much charge may be part of a collapse
-_OVERSOLVATED, _FOR_A_CATION = 1.0, 1.6  # eV, and eV/e²: the models give bare cations other radii
+_OVERSOLVATED = 1.0  # eV
+_FOR_A_CATION = 1.6  # eV/e²; the models give bare cations other radii
 
 
 class Xtb(Potential):
     """`xtb` or `xtb:gfn1`, with tblite's `accuracy`.
 
     `solvent` names one of ALPB's fitted solvents. `epsilon` is any dielectric, by generalised Born
-    with unfitted radii, or by ddCOSMO with `cosmo`.
+    or by ddCOSMO with `cosmo`. `born_radii="cosmo"` gives the Born model tblite's own radii, with
+    which ionic groups can collapse.
     """
 
     is_built_in = True
@@ -38,6 +52,7 @@ class Xtb(Potential):
         solvent: str | None = None,
         epsilon: float | None = None,
         cosmo: bool = False,
+        born_radii: str | None = None,
         accuracy: float = 1e-3,
     ) -> None:
         if method.lower() not in ("gfn1", "gfn2"):
@@ -48,17 +63,21 @@ class Xtb(Potential):
             raise InputError(f"Unknown solvent {solvent!r}. Use one of: {', '.join(_SOLVENTS)}.")
         if (solvent and epsilon) or (cosmo and not epsilon):
             raise InputError("xTB takes a solvent or an epsilon, and cosmo only with an epsilon.")
+        is_born = bool(epsilon) and not cosmo
+        if born_radii is not None and not (is_born and born_radii.lower() in _RADII):
+            raise InputError(
+                "born_radii is compact or cosmo, for a solvent given by epsilon alone."
+            )
         if find_spec("tblite") is None:
             raise InputError(not_installed("xtb", "pes-reference[xtb]"))
         self.method, self.accuracy = f"{method.upper()}-xTB", accuracy
         self.solvent, self.epsilon, self.cosmo = solvent and solvent.lower(), epsilon, cosmo
+        self.born_radii = (born_radii or "compact").lower() if is_born else None
 
     @property
     def _options(self) -> list[tuple[str, object]]:
-        values = self.accuracy, self.solvent, self.epsilon, self.cosmo
-        return [
-            pair for pair in zip(("accuracy", "solvent", "epsilon", "cosmo"), values) if pair[1]
-        ]
+        keys = ("accuracy", "solvent", "epsilon", "cosmo", "born_radii")
+        return [(key, getattr(self, key)) for key in keys if getattr(self, key)]
 
     @property
     def name(self) -> str:
@@ -67,7 +86,9 @@ class Xtb(Potential):
     @property
     def level(self) -> str:
         release = ".".join(version("tblite").split(".")[:2])
-        options = "".join(f", {key} {value}" for key, value in self._options)
+        # Stored labels do not mention tblite's own radii.
+        named = (option for option in self._options if option != ("born_radii", "cosmo"))
+        options = "".join(f", {key} {value}" for key, value in named)
         return f"{self.method} (tblite {release}{options})"
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
@@ -89,7 +110,9 @@ class _XtbSurface(SinglePoints):
             result = self._solved(positions, "alpb-solvation", method.solvent)
         elif method.cosmo:
             result = self._solved(positions, "ddX-solvation", method.epsilon, "cosmo")
-        elif method.epsilon:
+        elif method.born_radii == "compact":
+            result = self._solved(positions, "compact-born", method.epsilon)
+        elif method.born_radii == "cosmo":
             result = self._solved(positions, "gbe-solvation", method.epsilon, "p16")
             self._refuse_collapse(positions, result)
         else:
@@ -101,7 +124,7 @@ class _XtbSurface(SinglePoints):
         )
 
     def _refuse_collapse(self, positions: FloatArray, born: Any) -> None:
-        """tblite's unfitted Born radii diverge for buried atoms, whose charges then stop screening
+        """Born radii made from COSMO's diverge for buried atoms, whose charges then stop screening
         their neighbours'. A carboxylate gains tens of eV by folding up."""
         charges = born["charges"]
         if abs(charges).max() < _IONIC:
@@ -111,7 +134,7 @@ class _XtbSurface(SinglePoints):
         if excess > _OVERSOLVATED + _FOR_A_CATION * max(0, water["charges"].max()) ** 2:
             raise EvaluationError(
                 f"The generalised-Born solvent has collapsed: it lies {excess:.1f} eV below fitted "
-                "water. Name a solvent, as in xtb,solvent=octanol, or add cosmo=true."
+                "water. Leave out born_radii=cosmo."
             )
 
     def _solved(self, positions: FloatArray, *solvation: Any) -> Any:
@@ -133,9 +156,26 @@ class _XtbSurface(SinglePoints):
                 calculator.set("verbosity", 0)
                 calculator.set("accuracy", method.accuracy)
                 calculator.set("mixer-damping", damping)
-                if solvation:
+                if solvation[:1] == ("compact-born",):
+                    _add_compact_born(calculator, molecule, positions, solvation[1])
+                elif solvation:
                     calculator.add(*solvation)
-                return calculator.singlepoint()
+                with limited_openmp():
+                    return calculator.singlepoint()
             except TBLiteRuntimeError as error:
                 failure = error
         raise EvaluationError(f"xTB failed: {str(failure).rstrip('.')}.")
+
+
+def _add_compact_born(
+    calculator: Any, molecule: Molecule, positions: FloatArray, epsilon: float
+) -> None:
+    """What `Calculator.add` does, but with a structure of lenders, which supplies only radii."""
+    from tblite import library
+    from tblite.interface import Structure
+
+    numbers = np.array([_RADIUS_LENDERS.get(number, number) for number in molecule.numbers])
+    lenders = Structure(numbers, positions / BOHR)
+    context = calculator._ctx
+    solvent = library.new_gbe_solvation(context, lenders._mol, calculator._calc, epsilon, "p16")
+    library.calculator_push_back(context, calculator._calc, solvent)
