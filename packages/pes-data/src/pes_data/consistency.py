@@ -8,7 +8,7 @@ import numpy as np
 from pes_data.arrays import BoolArray, IntArray
 from pes_data.dataset import Dataset
 from pes_data.errors import InputError
-from pes_data.interpolation import Interpolation
+from pes_data.interpolation import Interpolation, nearest_frames
 from pes_data.neighbourhood import NEIGHBOURS, Neighbourhood
 from pes_data.shapes import SpeciesFrames, by_species
 
@@ -18,7 +18,9 @@ FEWEST_IN_A_FILE = 3  # for a fault of the file; fewer are outliers
 _FEWEST_FOR_OUTLIERS = 20  # by energies alone
 _QUICK_SAMPLE = 600  # frames of a species that every reading compares
 _SAMPLE = 1000  # the same in a search for outliers, with the most suspect added
-_SUSPECTS = 100
+_SUSPECTS = 50  # of each kind
+_CONFIRMED = 20  # outliers, at most, are looked at again among all frames
+_SURROUNDINGS = 200  # frames, in which that is done
 _LEAST_SAMPLE = 100  # where many species share a budget
 _BUDGET = 4  # samples, over all species
 _FROM_EACH_FILE = 20
@@ -81,9 +83,18 @@ def _compare(
     _check_gap(sample, origins)
     if not with_outliers:
         return {}
-    if len(chosen) < len(frames):
-        sample = frames[np.union1d(chosen, interpolation.least_expected(frames, _SUSPECTS))]
-    return _outliers(sample, _off_the_wall(sample, origins))
+    if len(chosen) == len(frames):
+        return _outliers(frames, origins)
+    sample = frames[np.union1d(chosen, interpolation.least_expected(frames, _SUSPECTS))]
+    faults = _outliers(sample, origins)
+    if not 0 < len(faults) <= _CONFIRMED:
+        return faults
+    # A frame may stand out only because those most like it were not in the sample.
+    suspects = frames[np.isin(frames.rows, list(faults))]
+    for row, near in zip(suspects.rows.tolist(), nearest_frames(frames, suspects, _SURROUNDINGS)):
+        if row not in _outliers(frames[np.sort(near)], origins):
+            del faults[row]
+    return faults
 
 
 def _sample(files: IntArray, size: int) -> IntArray:
@@ -196,7 +207,8 @@ def _unexpected(frames: SpeciesFrames) -> dict[int, float]:
     return dict(zip(frames.rows[found].tolist(), interpolation.excess[found]))
 
 
-def _outliers(frames: SpeciesFrames, is_low: BoolArray) -> dict[int, str]:
+def _outliers(frames: SpeciesFrames, origins: Origins) -> dict[int, str]:
+    is_low = _off_the_wall(frames, origins)
     suspects = _unexpected(frames[is_low])
     if not is_low.all():
         high = set(frames.rows[~is_low].tolist())

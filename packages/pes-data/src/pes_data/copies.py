@@ -37,8 +37,9 @@ def fingerprints(data: "Dataset", with_energies: bool = True) -> FloatArray:
 
 def _lengths(frames: SpeciesFrames) -> FloatArray:
     positions = frames.positions
-    if len(frames.numbers) == 1:  # one atom in a model well
-        return positions[:, 0]
+    # One atom may sit in a model well, and one bond's length recurs by chance.
+    if len(frames.numbers) <= 2:
+        return positions.reshape(len(positions), -1)
     if len(frames.numbers) <= _MOST_ATOMS:
         return frames.sorted_distances()
     corners = positions[:, :4, None]

@@ -49,17 +49,17 @@ class Interpolation:
         return self._weights / np.diag(self._precision)
 
     def least_expected(self, frames: SpeciesFrames, count: int) -> IntArray:
-        """Return the frames that it misses most, outright or for their distance from its own."""
+        """Return the frames furthest above and below it, outright or for their remoteness."""
         misses = []
         gaps = []
         for block in frames.blocks():
             separations = _separations(1 / block.sorted_distances(), self._shapes)
             predicted = self._middle + self._kernel(separations) @ self._weights
-            misses.append(np.abs(block.energies - predicted))
+            misses.append(block.energies - predicted)
             gaps.append(separations.min(axis=1) + self._length / 1000)
         miss = np.concatenate(misses)
-        relative = miss / np.concatenate(gaps)
-        return np.union1d(np.argsort(miss)[-count:], np.argsort(relative)[-count:])
+        orders = np.argsort([miss, miss / np.concatenate(gaps)])
+        return np.union1d(orders[:, :count], orders[:, -count:])
 
     def are_unrelated(self, members: BoolArray) -> bool:
         """Whether these frames are enough to predict their energies, and that fails."""
@@ -123,6 +123,13 @@ class Interpolation:
         is_predicted = np.std(misses) < _PREDICTED * np.std(shifted) and len(members) >= _FEWEST
         least = _LEAST_OFFSET if is_predicted else _LEAST_UNPREDICTED
         return offset, abs(offset) / (_TIMES_ERROR * error + least)
+
+
+def nearest_frames(frames: SpeciesFrames, centres: SpeciesFrames, count: int) -> IntArray:
+    """Return for each of `centres` the `count` most like it among `frames`, nearest first."""
+    shapes = 1 / centres.sorted_distances()
+    gaps = [_separations(1 / block.sorted_distances(), shapes) for block in frames.blocks()]
+    return np.argsort(np.concatenate(gaps).T)[:, :count]
 
 
 def _separations(shapes: FloatArray, others: FloatArray) -> FloatArray:

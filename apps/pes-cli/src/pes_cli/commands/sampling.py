@@ -186,8 +186,11 @@ def label(
     for frame, reason in list(done.failures.items())[:5]:
         note(f"Frame {frame} is left out: {reason}")
     outside = sum(
-        int(potential.surface(part.molecule, part.positions[0]).outside(part.positions).sum())
+        int(surface.outside(positions))
         for _, part in done.data.by_molecule()
+        for surface, positions in zip(
+            potential.surfaces_by_frame(part.molecule, part.positions), part.positions
+        )
     )
     counts = {
         "frames": len(done.data),
