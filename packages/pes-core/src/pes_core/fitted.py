@@ -22,6 +22,7 @@ from pes_data.container import Record, package_versions
 from pes_data.units import HARTREE
 
 FIT_WEIGHT = "fit_weight"  # a column that multiplies a frame's errors in a fit
+UNCERTAINTY = "uncertainty"  # the kind of a record that has no part in the predictions
 _SCORE_ENERGY = 0.1 * HARTREE
 _KIND, _FORMAT_VERSION = "training", 1
 
@@ -165,10 +166,13 @@ def usable_memory() -> float:
 
 
 def record_digest(record: Record) -> str:
-    """Return a short hash of what decides a model's predictions, leaving out its provenance."""
+    """Return a short hash of what decides a model's predictions, leaving out its provenance and
+    its uncertainty."""
     digest = hashlib.sha256(repr(sorted(record.meta.items())).encode())
     for name in sorted(record.arrays):
         digest.update(np.ascontiguousarray(record.arrays[name]).tobytes())
     for name, child in sorted(record.children.items()):
+        if child.kind == UNCERTAINTY:
+            continue
         digest.update(name.encode() if child.kind == _KIND else record_digest(child).encode())
     return digest.hexdigest()[:12]

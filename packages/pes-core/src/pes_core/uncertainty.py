@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 import numpy as np
 
@@ -149,16 +149,74 @@ class Covariance(ABC):
         return np.sqrt(np.maximum(self.within(Probes.of_energies(positions))[:, 0, 0], 0))
 
 
+class SampledCovariance(Covariance):
+    """The covariance of a few surfaces that stand for all that the model might have been."""
+
+    @abstractmethod
+    def deviations(self, probes: Probes) -> FloatArray:
+        """Return (n, rows_each, samples), scaled so that sums of products are covariances."""
+
+    def _rows(self, probes: Probes) -> FloatArray:
+        deviations = self.deviations(probes)
+        return deviations.reshape(-1, deviations.shape[-1])
+
+    def _summed(self, functional: Functional) -> FloatArray:
+        return functional.row_weights @ self._rows(functional.probes)
+
+    def between(self, left: Probes, right: Probes) -> FloatArray:
+        return self._rows(left) @ self._rows(right).T
+
+    def within(self, probes: Probes) -> FloatArray:
+        deviations = self.deviations(probes)
+        return deviations @ deviations.mT
+
+    def with_functional(self, probes: Probes, functional: Functional) -> FloatArray:
+        return self._rows(probes) @ self._summed(functional)
+
+    def variance(self, functional: Functional) -> float:
+        return float(np.sum(self._summed(functional) ** 2))
+
+
 @runtime_checkable
 class UncertainPotential(Protocol):
-    """A potential that knows how far it may be wrong: a committee or a kernel posterior."""
+    """A potential that knows how far it may be wrong: a polynomial, a kernel model or a committee.
+
+    One that may lack what it needs for that also has an attribute `has_variance`.
+    """
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface: ...
 
     def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance: ...
 
 
+@runtime_checkable
+class _VariablePotential(Protocol):
+    def variants(
+        self, molecule: Molecule, reference: FloatArray | None, count: int
+    ) -> list[Surface]: ...
+
+
+def has_variance(potential: object) -> bool:
+    """Whether `potential.covariance` will answer. Asking costs nothing."""
+    return isinstance(potential, UncertainPotential) and getattr(potential, "has_variance", True)
+
+
 def uncertainty_of(potential: object) -> UncertainPotential:
-    if not isinstance(potential, UncertainPotential):
-        raise InputError("This model has no uncertainty. Use a kernel model, or a committee.")
-    return potential
+    if not has_variance(potential):
+        raise InputError(
+            "This model has no uncertainty. Fit a polynomial, a kernel model or a committee."
+        )
+    return cast(UncertainPotential, potential)
+
+
+def variants_of(
+    potential: object, molecule: Molecule, reference: FloatArray | None, count: int
+) -> list[Surface]:
+    """Return up to `count` whole surfaces, with the model's symmetry and range, that scatter about
+    it by one standard deviation. The list is empty if the model has none.
+
+    The root mean square of a result's changes, from the model to each of them, is the fit's error.
+    """
+    if count < 1 or not isinstance(potential, _VariablePotential):
+        return []
+    return potential.variants(molecule, reference, count)

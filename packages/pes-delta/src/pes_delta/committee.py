@@ -9,7 +9,7 @@ import numpy as np
 
 from pes_core import Learner, Potential, Surface
 from pes_core.loading import from_record
-from pes_core.uncertainty import Covariance, Functional, Probes
+from pes_core.uncertainty import Covariance, Probes, SampledCovariance
 from pes_data import Dataset, FloatArray, InputError, Molecule
 from pes_data.container import Record
 from pes_delta.combination import SumSurface
@@ -37,6 +37,11 @@ class Committee(Potential):
 
     def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
         return _Spread(self.surface(molecule, reference).parts)
+
+    def variants(
+        self, molecule: Molecule, reference: FloatArray | None, count: int
+    ) -> list[Surface]:
+        return [member.surface(molecule, reference) for member in self.members[:count]]
 
     def in_float32(self) -> "Committee":
         return Committee([member.in_float32() for member in self.members])
@@ -73,26 +78,10 @@ def fit_committee(data: Dataset, learner: Learner, size: int, seed: int = 0) -> 
     return Committee([learner(part) for part in parts])
 
 
-class _Spread(Covariance):
+class _Spread(SampledCovariance):
     def __init__(self, surfaces: Sequence[Surface]) -> None:
         self._surfaces = surfaces
 
-    def _deviations(self, probes: Probes) -> FloatArray:
-        """Return (n, rows_each, members), scaled so that products give the sample covariance."""
+    def deviations(self, probes: Probes) -> FloatArray:
         values = np.stack([probes.measure(surface) for surface in self._surfaces], axis=-1)
         return (values - values.mean(axis=-1, keepdims=True)) / np.sqrt(len(self._surfaces) - 1)
-
-    def between(self, left: Probes, right: Probes) -> FloatArray:
-        a, b = (self._deviations(p).reshape(-1, len(self._surfaces)) for p in (left, right))
-        return a @ b.T
-
-    def within(self, probes: Probes) -> FloatArray:
-        deviations = self._deviations(probes)
-        return deviations @ deviations.mT
-
-    def with_functional(self, probes: Probes, functional: Functional) -> FloatArray:
-        a, b = (
-            self._deviations(p).reshape(-1, len(self._surfaces))
-            for p in (probes, functional.probes)
-        )
-        return a @ (functional.row_weights @ b)

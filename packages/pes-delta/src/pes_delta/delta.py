@@ -10,7 +10,7 @@ import numpy as np
 from pes_core import Learner, Potential, Surface
 from pes_core.loading import from_record, load_built_in
 from pes_core.metrics import TOTAL_ENERGY, total_energies
-from pes_core.uncertainty import Covariance, uncertainty_of
+from pes_core.uncertainty import Covariance, has_variance, uncertainty_of, variants_of
 from pes_data import Dataset, FloatArray, Frame, InputError, Molecule
 from pes_data.container import Record
 from pes_data.state import State
@@ -44,13 +44,30 @@ class DeltaModel(Potential):
 
     def surface(self, molecule: Molecule, reference: FloatArray | None = None) -> Surface:
         correction = self.correction.surface(molecule, reference)
+        return SumSurface([self._baseline_surface(molecule, reference), correction])
+
+    def _baseline_surface(self, molecule: Molecule, reference: FloatArray | None) -> Surface:
         if self.molecule is not None:  # The correction has just confirmed charge and spin.
             molecule = molecule.in_state(State(molecule.charge, molecule.multiplicity))
-        return SumSurface([self.baseline.surface(molecule, reference), correction])
+        return self.baseline.surface(molecule, reference)
+
+    @property
+    def has_variance(self) -> bool:
+        return has_variance(self.correction)
 
     def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
         """The correction's, which accounts for whatever the baseline gets wrong."""
         return uncertainty_of(self.correction).covariance(molecule, reference)
+
+    def variants(
+        self, molecule: Molecule, reference: FloatArray | None, count: int
+    ) -> list[Surface]:
+        """Each is a sum whose `parts` are one and the same baseline, and a varied correction."""
+        corrections = variants_of(self.correction, molecule, reference, count)
+        if not corrections:
+            return []
+        baseline = self._baseline_surface(molecule, reference)
+        return [SumSurface([baseline, correction]) for correction in corrections]
 
     def in_float32(self) -> "DeltaModel":
         return DeltaModel(self.baseline, self.correction.in_float32(), self.witness)

@@ -42,6 +42,10 @@ class GdmlModel(FittedPotential):
     def _bind(self, molecule: Molecule, order: IntArray) -> Surface:
         return _GdmlSurface(molecule, self.training, order, self.expansion)
 
+    @property
+    def has_variance(self) -> bool:
+        return self.evidence is not None
+
     @cached_property
     def _process(self) -> "Process":
         from pes_gdml.process import Process

@@ -1,5 +1,7 @@
 """Blockwise QR of the design matrix. Only the triangular factor is kept, whatever the frames."""
 
+import math
+
 import numpy as np
 
 from pes_core import Progress
@@ -25,6 +27,32 @@ def internal_coordinates(n_atoms: int) -> int:
 def memory_needed(n_terms: int) -> int:
     """Bytes, for the triangular factor and one block."""
     return 8 * (n_terms + 1) ** 2 + 2 * min(_BLOCK_BYTES, 8 * _BLOCK_ROWS * n_terms)
+
+
+def term_columns(
+    basis: Basis,
+    variables: Variables,
+    pairs: PairGeometry,
+    directions: FloatArray,
+    weights: FloatArray | float,
+) -> FloatArray:
+    """Return each term's value and slopes, (terms + 1, 1 + slopes, frames), for directions
+    (frames, 3 n_atoms, slopes). The last column is zero."""
+    from pes_pip.tables import fill_terms
+
+    y, dy, _ = variables.evaluate(pairs.distances)
+    y = np.concatenate([y[:, :, None], dy[:, :, None] * (pairs.jacobian() @ directions)], axis=2)
+    columns = np.empty((basis.n_terms + 1, y.shape[2], len(y)))
+    columns[[0, -1]] = 0.0
+    columns[0, 0] = weights
+    tables = tuple(basis.arrays().values())
+    fill_terms(tables, np.ascontiguousarray(y.transpose(1, 2, 0)), columns)
+    return columns
+
+
+def rows_at_once(basis: Basis) -> int:
+    widest = max(basis.n_terms, len(basis.monomial_pair))
+    return min(_BLOCK_ROWS, _BLOCK_BYTES // (8 * widest))
 
 
 class Factorisation:
@@ -57,14 +85,12 @@ class Factorisation:
             sample = np.unique(np.linspace(0, len(data) - 1, 100).astype(int))
             squares = np.mean(self._block(data, sample, weights[sample], False) ** 2, axis=0)
             np.fill_diagonal(self._triangle, _RIDGE * np.sqrt(squares * len(data)) + 1e-100)
-        widest = max(self.basis.n_terms, len(self.basis.monomial_pair))
-        rows_at_once = min(_BLOCK_ROWS, _BLOCK_BYTES // (8 * widest))
         with_forces = data.has_forces & (self.force_weight > 0)
         done = 0
         for forces in (True, False):
             frames = np.flatnonzero(with_forces == forces)
             rows_each = 1 + forces * internal_coordinates(data.molecule.n_atoms)
-            step = max(1, rows_at_once // rows_each)
+            step = max(1, rows_at_once(self.basis) // rows_each)
             for start in range(0, len(frames), step):
                 chosen = frames[start : start + step]
                 block = self._block(data, chosen, weights[chosen], forces)
@@ -82,17 +108,7 @@ class Factorisation:
     ) -> FloatArray:
         """Return (columns, 1 + slopes, frames) for directions (frames, 3 n_atoms, slopes). The
         last column is left for the labels."""
-        from pes_pip.tables import fill_terms
-
-        y, dy, _ = self._variables.evaluate(pairs.distances)
-        y = np.concatenate(
-            [y[:, :, None], dy[:, :, None] * (pairs.jacobian() @ directions)], axis=2
-        )
-        columns = np.empty((self.basis.n_terms + 1, y.shape[2], len(y)))
-        columns[[0, -1]] = 0.0
-        columns[0, 0] = weights
-        tables = tuple(self.basis.arrays().values())
-        fill_terms(tables, np.ascontiguousarray(y.transpose(1, 2, 0)), columns)
+        columns = term_columns(self.basis, self._variables, pairs, directions, weights)
         if self._subspace:
             reduced = self._subspace.reduced(columns.reshape(len(columns), -1))
             columns = columns[: self._width]
@@ -129,6 +145,15 @@ class Factorisation:
             np.append(np.where(self.degrees <= order, self._triangle[:-1, -1], 0), 0)
         )
         values[0] += self._zero
+        return self._of_every_term(values, order)
+
+    def from_orthonormal(self, amplitudes: FloatArray, order: int) -> FloatArray:
+        """Return coefficients (terms, k) for `amplitudes` (columns up to `order`, k) of the
+        polynomials that are orthonormal over the weighted rows, in ascending degree."""
+        padded = np.pad(amplitudes, ((0, self._width - len(amplitudes)), (0, 0)))
+        return self._of_every_term(self._solve(padded), order)
+
+    def _of_every_term(self, values: FloatArray, order: int) -> FloatArray:
         values = self._subspace.expanded(values) if self._subspace else values
         return values[self.basis.degrees() <= order]
 
@@ -136,7 +161,11 @@ class Factorisation:
         """Return W, such that WᵀW is the covariance of the design's rows for unit noise."""
         return self._solve(design, transposed=True)[self.degrees <= order]
 
+    def residual(self, order: int) -> float:
+        """Return the norm of the weighted residuals."""
+        return float(np.linalg.norm(self._triangle[np.count_nonzero(self.degrees <= order) :, -1]))
+
     def noise(self, order: int) -> float:
         """Return the root mean square of the weighted residuals, for each degree of freedom."""
         used = int(np.count_nonzero(self.degrees <= order))
-        return float(np.linalg.norm(self._triangle[used:, -1]) / max(1, self._n_rows - used) ** 0.5)
+        return self.residual(order) / math.sqrt(max(1, self._n_rows - used))

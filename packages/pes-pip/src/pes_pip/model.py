@@ -5,22 +5,28 @@ from typing import Any
 import numpy as np
 
 from pes_core import Surface
-from pes_core.fitted import FittedPotential, Training
+from pes_core.fitted import UNCERTAINTY, FittedPotential, Training
 from pes_core.source_code import Code
+from pes_core.uncertainty import Covariance
 from pes_data import Dataset, FloatArray, InputError, IntArray, Molecule
 from pes_data.container import Record
 from pes_pip.basis import Basis
 from pes_pip.dipole import DipoleFit, fit_dipoles
+from pes_pip.draws import DrawnCovariance
 from pes_pip.export import write_polynomial
 from pes_pip.molien import MAX_ATOMS, MAX_ORDER
 from pes_pip.surface import PipSurface
 from pes_pip.variables import Variables
 
 KIND, FORMAT_VERSION = "pip", 1
+_UNCERTAINTY_VERSION = 1
 
 
 class PipModel(FittedPotential):
-    """E = Σ coefficient × term, in eV."""
+    """E = Σ coefficient × term, in eV.
+
+    `draws` (draws, terms) are changes of the coefficients, each a sample of the fit's error.
+    """
 
     def __init__(
         self,
@@ -29,6 +35,7 @@ class PipModel(FittedPotential):
         variables: Variables,
         coefficients: FloatArray,
         dipole: DipoleFit | None = None,
+        draws: FloatArray | None = None,
     ) -> None:
         super().__init__(training)
         self.dipole = dipole
@@ -46,6 +53,11 @@ class PipModel(FittedPotential):
             or self.order > MAX_ORDER
         ):
             raise InputError("holds coefficients that are not finite or do not fit their basis.")
+        if draws is not None and not (
+            draws.shape[1:] == (basis.n_terms,) and len(draws) and np.isfinite(draws).all()
+        ):
+            raise InputError("holds an uncertainty that is not finite or does not fit its basis.")
+        self.draws = draws
 
     def with_dipoles(self, data: Dataset, seed: int = 0) -> "PipModel":
         """Return the model with a dipole surface, fitted to frames in the model's atom order."""
@@ -59,18 +71,38 @@ class PipModel(FittedPotential):
             self.variables,
             self.coefficients,
             fit_dipoles(data, self.training.group, seed),
+            self.draws,
         )
 
     def _bind(self, molecule: Molecule, order: IntArray) -> Surface:
+        return self._surface_with(self.coefficients, molecule, order)
+
+    def _surface_with(
+        self, coefficients: FloatArray, molecule: Molecule, order: IntArray
+    ) -> Surface:
         return PipSurface(
-            molecule,
-            self.training,
-            order,
-            self.basis,
-            self.variables,
-            self.coefficients,
-            self.dipole,
+            molecule, self.training, order, self.basis, self.variables, coefficients, self.dipole
         )
+
+    @property
+    def has_variance(self) -> bool:
+        return self.draws is not None
+
+    def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
+        """Of the fit's error, the systematic part included."""
+        if self.draws is None:
+            raise InputError("This polynomial was stored without its uncertainty. Fit it again.")
+        order = self._assign(molecule, reference)
+        return DrawnCovariance(self.basis, self.variables, self.draws, order)
+
+    def variants(
+        self, molecule: Molecule, reference: FloatArray | None, count: int
+    ) -> list[Surface]:
+        if self.draws is None:
+            return []
+        order = self._assign(molecule, reference)
+        varied = self.coefficients + self.draws[:count]
+        return [self._surface_with(coefficients, molecule, order) for coefficients in varied]
 
     def write_source(
         self, code: Code, distances: list[str], with_gradient: bool
@@ -83,6 +115,12 @@ class PipModel(FittedPotential):
 
     def to_record(self) -> Record:
         variables = self.variables
+        children = {"training": self.training.to_record()}
+        if self.dipole:
+            children["dipole"] = self.dipole.to_record()
+        if self.draws is not None:
+            arrays = {"draws": self.draws}
+            children[UNCERTAINTY] = Record(UNCERTAINTY, _UNCERTAINTY_VERSION, arrays=arrays)
         return Record(
             KIND,
             FORMAT_VERSION,
@@ -93,8 +131,7 @@ class PipModel(FittedPotential):
                 "offset": variables.offset,
                 **self.basis.arrays(),
             },
-            {"training": self.training.to_record()}
-            | ({"dipole": self.dipole.to_record()} if self.dipole else {}),
+            children,
         )
 
     @classmethod
@@ -111,4 +148,8 @@ class PipModel(FittedPotential):
             if "dipole" in record.children
             else None
         )
-        return cls(training, Basis(**arrays), variables, coefficients, dipole)
+        draws = None
+        if uncertainty := record.children.get(UNCERTAINTY):
+            uncertainty.require(UNCERTAINTY, _UNCERTAINTY_VERSION)
+            draws = uncertainty.arrays["draws"].astype(np.float64)
+        return cls(training, Basis(**arrays), variables, coefficients, dipole, draws)

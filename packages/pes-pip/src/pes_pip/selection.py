@@ -16,11 +16,12 @@ from pes_core.progress import silent
 from pes_core.roles import parse_symmetry
 from pes_core.symmetry import pair_classes
 from pes_core.uncertainty import Covariance
-from pes_data import BoolArray, Dataset, InputError
+from pes_data import BoolArray, Dataset, FloatArray, InputError
 from pes_data.units import BOHR, HARTREE
 from pes_pip.basis import Basis
 from pes_pip.construction import MAX_MONOMIALS, build_basis
 from pes_pip.least_squares import Factorisation, internal_coordinates, memory_needed
+from pes_pip.misfit import draw_misfits
 from pes_pip.model import PipModel
 from pes_pip.molien import Molien
 from pes_pip.posterior import PolynomialCovariance
@@ -76,7 +77,10 @@ class PipFit:
         self._factor.add(more, progress, "Adding frames")
         data = self._fitter.include(more)
         model = self._fitter.model(
-            self._factor, self.model.order, self.model.training.provenance["settings"]
+            self._factor,
+            self.model.order,
+            self.model.training.provenance["settings"],
+            draw_misfits(self._factor, self.model.order),
         )
         return replace(self, model=model, train=prediction_errors(model, data), holdout=None)
 
@@ -169,7 +173,7 @@ def fit_pip(
         "holdout": holdout,
         "seed": seed,
     }
-    model = fitter.model(factor, order, settings)
+    model = fitter.model(factor, order, settings, draw_misfits(factor, order))
     return PipFit(
         model,
         weight_energy,
@@ -274,7 +278,13 @@ class _Fitter:
         factor.add(data, self._progress, f"Fitting order {order}, {weighting}")
         return factor
 
-    def model(self, factor: Factorisation, order: int, settings: dict[str, Any]) -> PipModel:
+    def model(
+        self,
+        factor: Factorisation,
+        order: int,
+        settings: dict[str, Any],
+        draws: FloatArray | None = None,
+    ) -> PipModel:
         n_terms = int(np.count_nonzero(factor.basis.degrees() <= order))
         provenance = {**self._training.provenance, "settings": settings}
         return PipModel(
@@ -282,6 +292,7 @@ class _Fitter:
             factor.basis.truncated(n_terms),
             self._variables,
             factor.coefficients(order),
+            draws=draws,
         )
 
     def choose(

@@ -41,7 +41,8 @@ class Subspace:
 
     def expanded(self, values: FloatArray) -> FloatArray:
         """Return every term's coefficient, for those of the subspace."""
-        full = np.zeros(sum(len(free) + len(bound) for free, bound, _ in self.blocks))
+        n_terms = sum(len(free) + len(bound) for free, bound, _ in self.blocks)
+        full = np.zeros((n_terms, *values.shape[1:]))
         full[self.free] = values
         for free, bound, matrix in self.blocks:
             full[bound] = matrix @ full[free]
