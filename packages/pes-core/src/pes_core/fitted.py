@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -134,6 +133,7 @@ class FittedSurface(Surface):
     def __init__(self, molecule: Molecule, training: Training, order: IntArray) -> None:
         super().__init__(molecule, training.group.relabelled(order))
         self._domain, self._order = training.domain, order
+        self.model_order = order
 
     def _outside(self, batch: FloatArray) -> BoolArray:
         return self._domain.outside(batch[:, self._order])
@@ -157,11 +157,6 @@ def held_out_score(errors: Errors, force_weight: float) -> float:
     misses = np.abs(errors.energy_errors) + force_weight * np.nan_to_num(errors.force_errors)
     weights = energy_weights(errors.energies, errors.energies.min(), _SCORE_ENERGY) ** 2
     return float(np.average(misses, weights=weights))
-
-
-def usable_memory() -> float:
-    """The bytes that one fit may take."""
-    return 0.6 * os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def record_digest(record: Record) -> str:

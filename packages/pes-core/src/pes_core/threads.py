@@ -2,12 +2,13 @@
 
 import os
 import re
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -62,9 +63,23 @@ def serial_blas() -> AbstractContextManager[object]:
     return _controller().limit(limits=1, user_api="blas")
 
 
-@cache
+def limited_openmp() -> AbstractContextManager[object]:
+    """Keep the OpenMP libraries imported so far to `openmp_threads`.
+
+    `set_threads` cannot reach a library that is imported later, or that another thread calls.
+    """
+    return _controller().limit(limits=openmp_threads(), user_api="openmp")
+
+
 def _controller() -> Any:
     import scipy.linalg  # noqa: F401  Its BLAS must be loaded for a limit to reach it.
+
+    return _libraries_loaded_by(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _libraries_loaded_by(n_modules: int) -> Any:
+    # The search takes milliseconds, so it is repeated only after an import.
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -10,7 +10,8 @@ import numpy as np
 
 from pes_core import Errors, PermutationGroup, Progress, prediction_errors
 from pes_core.binding import in_one_order
-from pes_core.fitted import Training, held_out_score, usable_memory
+from pes_core.fitted import Training, held_out_score
+from pes_core.memory import usable_memory
 from pes_core.metrics import total_energies
 from pes_core.progress import silent
 from pes_core.roles import parse_symmetry

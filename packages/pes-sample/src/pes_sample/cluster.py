@@ -15,6 +15,7 @@ from typing import Any
 from uuid import uuid4
 
 from pes_core.loading import not_installed
+from pes_core.memory import set_memory_share
 from pes_data import InputError, PesError
 from pes_sample.workers import Workers, local_workers
 
@@ -108,6 +109,14 @@ def _queued(scheduler: str) -> Iterator[Any]:
         yield cluster
 
 
+def _within_worker_memory(task: Callable[[], Any]) -> Any:
+    """Runs in a worker, which Dask kills if it outgrows its share of the job's memory."""
+    from distributed import get_worker
+
+    set_memory_share(get_worker().memory_manager.memory_limit or None)
+    return task()
+
+
 class _DaskWorkers(Workers):
     """Dask's own executor fails if a worker dies between finishing a task and handing it over."""
 
@@ -124,7 +133,8 @@ class _DaskWorkers(Workers):
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         from distributed import KilledWorker
 
-        remote = self._client.submit(partial(fn, *args, **kwargs), key=f"label-{uuid4()}")
+        task = partial(_within_worker_memory, partial(fn, *args, **kwargs))
+        remote = self._client.submit(task, key=f"label-{uuid4()}")
         local: Future[Any] = Future()
 
         def deliver(_: Any) -> None:

@@ -15,6 +15,7 @@ from concurrent.futures import (
 from contextlib import contextmanager
 from typing import Any
 
+from pes_core.memory import memory_limit, set_memory_share
 from pes_core.threads import set_threads, thread_count
 
 
@@ -48,7 +49,9 @@ class _LocalWorkers(Workers):
     def _run(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         me = threading.get_ident()
         if me not in self._pools:
-            self._pools[me] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare)
+            context = multiprocessing.get_context("spawn")
+            memory = memory_limit() / self._count
+            self._pools[me] = ProcessPoolExecutor(1, context, _prepare, (memory,))
         try:
             return self._pools[me].submit(fn, *args, **kwargs).result()
         except BrokenExecutor:
@@ -63,7 +66,8 @@ class _LocalWorkers(Workers):
 
 @contextmanager
 def local_workers(count: int | None = None) -> Iterator[Workers]:
-    """Yield single-threaded processes, one for each core by default. They start on first use."""
+    """Yield single-threaded processes, one for each core by default, with equal shares of the
+    memory. They start on first use."""
     workers = _LocalWorkers(count or thread_count())
     try:
         yield workers
@@ -71,11 +75,12 @@ def local_workers(count: int | None = None) -> Iterator[Workers]:
         workers.shutdown(cancel_futures=True)
 
 
-def _prepare() -> None:
+def _prepare(memory: float) -> None:
     # Ctrl-C reaches every process; the parent decides what to stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ["OMP_NUM_THREADS"] = "1"
     set_threads(1)
+    set_memory_share(memory)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
