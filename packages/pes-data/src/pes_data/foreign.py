@@ -19,6 +19,7 @@ from pes_data.unpacking import as_text, open_text, require_plausible_size
 from pes_data.xyz_reader import read_xyz
 
 MAX_OUTPUT = 10**9  # characters
+_KNOWN_OF_A_PROGRAM = ("energy", "length", "sign")  # the units, and the sign of the forces
 _DAMAGE = (
     OSError,
     EOFError,
@@ -58,13 +59,14 @@ def read_foreign(path: Path, options: ReadOptions) -> Dataset:
         check_balance(data)
         if "energy" not in stated:
             checks.check_magnitudes(data)
-        checks.check_labels(data, "energy" in stated)
+        if "sign" not in stated:
+            checks.check_labels(data, "energy" in stated)
     return data
 
 
 def _read_archive(path: Path, options: ReadOptions) -> tuple[Dataset, set[str]]:
     parts = []
-    stated = {"energy", "length"}
+    stated = set(_KNOWN_OF_A_PROGRAM)
     with tarfile.open(path) as archive:
         for member in archive:
             require_plausible_size(member.offset_data + member.size, path)
@@ -90,4 +92,4 @@ def _read_text(file: TextIO, options: ReadOptions, path: Path | None) -> tuple[D
     if len(text := file.read(MAX_OUTPUT + 1)) > MAX_OUTPUT:
         raise InputError(f"is a program's output of over {MAX_OUTPUT // 10**6} MB.")
     data = programs.read_job(parse, text, options.state, options.labels, path)
-    return data if options.labels else data.without_labels(), {"energy", "length"}
+    return data if options.labels else data.without_labels(), set(_KNOWN_OF_A_PROGRAM)
