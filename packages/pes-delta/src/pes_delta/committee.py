@@ -9,7 +9,14 @@ import numpy as np
 
 from pes_core import Learner, Potential, Surface
 from pes_core.loading import from_record
-from pes_core.uncertainty import Covariance, Probes, SampledCovariance
+from pes_core.uncertainty import (
+    Covariance,
+    Probes,
+    SampledCovariance,
+    has_variance,
+    uncertainty_of,
+    variants_of,
+)
 from pes_data import Dataset, FloatArray, InputError, Molecule
 from pes_data.container import Record
 from pes_delta.combination import SumSurface
@@ -36,12 +43,25 @@ class Committee(Potential):
         return SumSurface(surfaces, 1 / len(surfaces))
 
     def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
-        return _Spread(self.surface(molecule, reference).parts)
+        """The members' spread, plus the error that polynomials share and so cannot show."""
+        return _Spread(self.surface(molecule, reference).parts, self._shared(molecule, reference))
+
+    def _shared(self, molecule: Molecule, reference: FloatArray | None) -> SampledCovariance | None:
+        first = self.members[0]
+        own = uncertainty_of(first).covariance(molecule, reference) if has_variance(first) else None
+        return own if isinstance(own, SampledCovariance) else None
 
     def variants(
         self, molecule: Molecule, reference: FloatArray | None, count: int
     ) -> list[Surface]:
-        return [member.surface(molecule, reference) for member in self.members[:count]]
+        """The members, each with a different draw of any error that they share."""
+        members = self.members[:count]
+        surfaces = [member.surface(molecule, reference) for member in members]
+        if self._shared(molecule, reference):
+            for i, member in enumerate(members):
+                if varied := variants_of(member, molecule, reference, i + 1):
+                    surfaces[i] = varied[-1]
+        return surfaces
 
     def in_float32(self) -> "Committee":
         return Committee([member.in_float32() for member in self.members])
@@ -79,9 +99,13 @@ def fit_committee(data: Dataset, learner: Learner, size: int, seed: int = 0) -> 
 
 
 class _Spread(SampledCovariance):
-    def __init__(self, surfaces: Sequence[Surface]) -> None:
+    def __init__(self, surfaces: Sequence[Surface], shared: SampledCovariance | None) -> None:
         self._surfaces = surfaces
+        self._shared = shared
 
     def deviations(self, probes: Probes) -> FloatArray:
         values = np.stack([probes.measure(surface) for surface in self._surfaces], axis=-1)
-        return (values - values.mean(axis=-1, keepdims=True)) / np.sqrt(len(self._surfaces) - 1)
+        spread = (values - values.mean(axis=-1, keepdims=True)) / np.sqrt(len(self._surfaces) - 1)
+        if self._shared is None:
+            return spread
+        return np.concatenate([spread, self._shared.deviations(probes)], axis=-1)

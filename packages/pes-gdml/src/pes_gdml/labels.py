@@ -1,11 +1,11 @@
 """The labels that a kernel model is conditioned on, and their noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from pes_data import BoolArray, Dataset, FloatArray
+from pes_data import BoolArray, Dataset, FloatArray, IntArray
 from pes_gdml.sites import Sites
 
 
@@ -37,6 +37,16 @@ class Labels:
             data.forces[with_forces],
             looseness[order],
             with_energy,
+        )
+
+    def of_frames(self, frames: IntArray) -> "Labels":
+        """Keep these frames, which must ascend."""
+        return replace(
+            self,
+            positions=self.positions[frames],
+            energies=self.energies[frames],
+            forces=self.forces[frames[frames < len(self.forces)]],
+            looseness=self.looseness[frames],
         )
 
     @cached_property

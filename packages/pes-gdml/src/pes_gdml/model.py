@@ -22,7 +22,8 @@ from pes_gdml.labels import Labels, Noise
 from pes_gdml.predictor import Expansion
 
 if TYPE_CHECKING:
-    from pes_gdml.process import Process
+    from pes_gdml.evidence import Evidence
+    from pes_gdml.variants import Variant
 
 KIND, FORMAT_VERSION = "gdml", 1
 MAX_PERMUTATIONS = 500
@@ -47,24 +48,41 @@ class GdmlModel(FittedPotential):
         return self.evidence is not None
 
     @cached_property
-    def _process(self) -> "Process":
-        from pes_gdml.process import Process
+    def _conditioned(self) -> "Evidence":
+        from pes_gdml.evidence import Evidence
 
         if self.evidence is None:
             raise InputError(
                 "A model from the sgdml program lacks the labels that a variance needs."
             )
-        return Process(self.expansion.kernel, *self.evidence)
+        return Evidence(self.expansion, *self.evidence)
 
     def __getstate__(self) -> dict[str, Any]:
         # Workers need the coefficients, not a factorised matrix.
-        return {key: value for key, value in vars(self).items() if key != "_process"}
+        return {key: value for key, value in vars(self).items() if key != "_conditioned"}
 
     def covariance(self, molecule: Molecule, reference: FloatArray | None = None) -> Covariance:
-        """The posterior covariance. The first call factorises the kernel matrix again."""
-        from pes_gdml.posterior import Posterior
+        """The posterior covariance. Its first use factorises the kernel matrix again, except that
+        a large model bounds a `variance` from above by the nearest labels alone."""
+        from pes_gdml.evidence import StoredPosterior
 
-        return Posterior(self._process, self._assign(molecule, reference))
+        return StoredPosterior(self._conditioned, self._assign(molecule, reference))
+
+    def variants(
+        self, molecule: Molecule, reference: FloatArray | None, count: int
+    ) -> list[Surface]:
+        """Draws from the posterior. A large model conditions them on the labels nearest to
+        `reference`, so they scatter more than it does, and more so far from there."""
+        from pes_gdml.variants import draw_variant
+
+        if not self.has_variance:
+            return []
+        order = self._assign(molecule, reference)
+        centre = self.training.lowest if reference is None else np.asarray(reference)[order]
+        process = self._conditioned.near(centre[None])
+        misfit = self._conditioned.misfit
+        drawn = (draw_variant(self.expansion, process, misfit, seed) for seed in range(count))
+        return [_GdmlSurface(molecule, self.training, order, variant) for variant in drawn]
 
     def trusted_at(self, positions: FloatArray) -> "GdmlModel":
         """Return the model with a range that also holds these geometries, in its own atom order.
@@ -126,7 +144,11 @@ class _GdmlSurface(FittedSurface):
     has_analytic_hessian = True
 
     def __init__(
-        self, molecule: Molecule, training: Training, order: IntArray, expansion: Expansion
+        self,
+        molecule: Molecule,
+        training: Training,
+        order: IntArray,
+        expansion: "Expansion | Variant",
     ) -> None:
         super().__init__(molecule, training, order)
         self._expansion, self._descriptor = expansion, expansion.kernel.descriptor

@@ -103,8 +103,10 @@ class Prior(Covariance):
 class Posterior(Prior):
     """Scaled by χ² for each datum, since a prior too narrow for the labels is so between them."""
 
-    def __init__(self, process: Process, order: IntArray) -> None:
-        self._process, self._scale = process, process.misfit
+    def __init__(self, process: Process, order: IntArray, misfit: float | None = None) -> None:
+        """`misfit` is that of all the labels, if the process has only some of them."""
+        self._process = process
+        self._scale = process.misfit if misfit is None else misfit
         self._n_labels = len(process.labels.values)
         super().__init__(process.kernel, process.noise, order)
 

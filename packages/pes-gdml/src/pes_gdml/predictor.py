@@ -47,10 +47,20 @@ class Expansion:
         centres = np.vstack([sites.y for sites in groups])
         return cls(kernel, centres, np.hstack(levels), np.vstack(slopes), 0.0)
 
+    def coefficients(self, groups: Sequence[Sites]) -> FloatArray:
+        """Undo `of`, for the same sites."""
+        rows = []
+        start = 0
+        for sites in groups:
+            mine = slice(start, start + len(sites))
+            along = np.linalg.pinv(sites.tangents) @ self.slopes[mine, :, None]
+            rows.append(sites.spread(self.levels[mine], along[:, :, 0]))
+            start += len(sites)
+        return np.concatenate(rows)
+
     def rows(self, sites: Sites) -> FloatArray:
         """Return what the sites observe of it."""
-        energies, gradients = self.evaluate(sites.y, bool(sites.n_slopes))
-        return sites.spread(energies, np.einsum("nd,ndm->nm", gradients, sites.tangents))
+        return sites.observed(*self.evaluate(sites.y, bool(sites.n_slopes)))
 
     @cached_property
     def _permuted(self) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -30,12 +30,14 @@ class Process:
                 "The kernel matrix is singular. Raise --regularisation, or shorten --length-scale."
             )
         self._ones = self.whiten(labels.is_energy)
-        self._residual = self.whiten(labels.values)
         self._certainty = float(self._ones @ self._ones)  # of the zero of energy
-        self._zero = (
-            float(self._ones @ self._residual / self._certainty) if self._certainty else 0.0
-        )
-        self._residual -= self._zero * self._ones
+        self._residual = self._without_zero(labels.values)[1]
+
+    def _without_zero(self, values: FloatArray) -> tuple[float, FloatArray]:
+        """Return the likeliest zero of energy, and the whitened values about it."""
+        whitened = self.whiten(values)
+        zero = float(self._ones @ whitened / self._certainty) if self._certainty else 0.0
+        return zero, whitened - zero * self._ones
 
     def whiten(self, columns: FloatArray) -> FloatArray:
         """Return L⁻¹ columns, where L Lᵀ is the covariance of the labels."""
@@ -67,10 +69,16 @@ class Process:
         inverse /= 2
         return inverse
 
+    def fitted_to(self, values: FloatArray) -> Expansion:
+        """Return the posterior mean for these values of the labels' rows."""
+        zero, residual = self._without_zero(values)
+        mean = Expansion.of(self.kernel, self.labels.sites, self._unwhiten(residual))
+        return replace(mean, offset=zero)
+
     def expansion(self) -> Expansion:
         """Return the posterior mean."""
-        mean = Expansion.of(self.kernel, self.labels.sites, self._unwhiten(self._residual))
-        offset = self._zero + self.labels.energies.mean()
+        mean = self.fitted_to(self.labels.values)
+        offset = mean.offset + self.labels.energies.mean()
         if not self.labels.with_energy:
             offset -= mean.evaluate(mean.centres, False)[0].mean()
         return replace(mean, offset=float(offset))

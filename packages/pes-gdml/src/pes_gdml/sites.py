@@ -69,6 +69,10 @@ class Sites:
         slopes = -forces.reshape(len(self), 1, -1) @ self.directions
         return self.spread(energies, slopes[:, 0])
 
+    def observed(self, energies: FloatArray, gradients: FloatArray) -> FloatArray:
+        """Return the observations for energies (n,) and their gradients by y (n, n_pairs)."""
+        return self.spread(energies, np.einsum("nd,ndm->nm", gradients, self.tangents))
+
     def spread(self, of_energies: FloatArray | float, of_slopes: FloatArray | float) -> FloatArray:
         """Lay out values that broadcast to (n,) and (n, n_slopes) in the order of the rows."""
         rows = np.empty((len(self), 1 + self.n_slopes))

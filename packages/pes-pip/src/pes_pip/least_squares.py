@@ -71,7 +71,7 @@ class Factorisation:
         """`zero` is taken off the labels; `lowest` and `weight_energy` are Emin and E0."""
         self.basis, self._subspace, self._variables = basis, subspace, variables
         self.force_weight, self._zero, self._weight_energy = force_weight, zero, weight_energy
-        self._lowest, self._n_rows = lowest, 0
+        self._lowest, self.n_rows = lowest, 0
         self.degrees = basis.degrees()[subspace.free if subspace else slice(None)]  # of the columns
         self._width = len(self.degrees) + 1  # the labels are the last column
         self._triangle = np.zeros((self._width, self._width), order="F")
@@ -100,7 +100,7 @@ class Factorisation:
                 )  # fmt: skip
                 if info:
                     raise PesError(f"The QR factorisation failed (LAPACK code {info}).")
-                done, self._n_rows = done + len(chosen), self._n_rows + len(block)
+                done, self.n_rows = done + len(chosen), self.n_rows + len(block)
                 progress(task, done, len(data))
 
     def design(
@@ -147,9 +147,13 @@ class Factorisation:
         values[0] += self._zero
         return self._of_every_term(values, order)
 
+    def amplitudes(self, order: int) -> FloatArray:
+        """Return the fit in terms of the polynomials up to `order` that are orthonormal over the
+        weighted rows, in ascending degree."""
+        return self._triangle[:-1, -1][self.degrees <= order]
+
     def from_orthonormal(self, amplitudes: FloatArray, order: int) -> FloatArray:
-        """Return coefficients (terms, k) for `amplitudes` (columns up to `order`, k) of the
-        polynomials that are orthonormal over the weighted rows, in ascending degree."""
+        """Return the coefficients (terms, k) for k columns like `self.amplitudes(order)`."""
         padded = np.pad(amplitudes, ((0, self._width - len(amplitudes)), (0, 0)))
         return self._of_every_term(self._solve(padded), order)
 
@@ -168,4 +172,4 @@ class Factorisation:
     def noise(self, order: int) -> float:
         """Return the root mean square of the weighted residuals, for each degree of freedom."""
         used = int(np.count_nonzero(self.degrees <= order))
-        return self.residual(order) / math.sqrt(max(1, self._n_rows - used))
+        return self.residual(order) / math.sqrt(max(1, self.n_rows - used))
