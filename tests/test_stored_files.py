@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from pes_core import load
+from pes_core.uncertainty import has_variance
 from pes_data import Molecule, read
 from pes_data.units import WAVENUMBER
 from pes_dmc import diffuse
@@ -40,6 +41,15 @@ def test_models_predict_the_same(path, data):
         np.testing.assert_allclose(surface.dipole(data.positions), EXPECTED["dipoles"], atol=1e-8)
     np.testing.assert_allclose(surface.energy(data.positions), EXPECTED[path.name], atol=1e-8)
     assert surface.outside([data.positions[0], 3 * data.positions[0]]).tolist() == [False, True]
+
+
+def test_models_keep_their_variance(data):
+    covariance = load(STORED / "model-pip-uncertainty-v1.h5").covariance(data.molecule)
+    np.testing.assert_allclose(covariance.energy_spread(data.positions), EXPECTED["energy spreads"])
+    assert not has_variance(load(STORED / "model-pip-v1.h5"))
+    kernel = load(STORED / "model-gdml-v1.h5")
+    assert has_variance(kernel)
+    assert np.all(kernel.covariance(data.molecule).energy_spread(data.positions) > 0)
 
 
 def test_labels(data):

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from pes_core import load
+from pes_core.uncertainty import has_variance, variants_of
 from pes_data import Dataset, InputError, Molecule
 from pes_data.container import write_record
-from pes_delta import Committee, fit_committee, fit_delta
+from pes_delta import Committee, DeltaModel, fit_committee, fit_delta
 from pes_pip import fit_pip
 
 MOLECULE = Molecule.from_symbols("O H H")
@@ -20,6 +21,10 @@ def baseline_plus_morse(name):
         load(n).surface(MOLECULE).energy_and_forces(POSITIONS) for n in (name, "morse,steepness=2")
     )
     return Dataset.from_arrays(MOLECULE, POSITIONS, *(a + b for a, b in zip(*parts)))
+
+
+def rough(data):
+    return fit_pip(data, order=2, weights="none", holdout=0).model
 
 
 def exact_for_morse(data, **options):
@@ -79,3 +84,25 @@ def test_fitted_members_disagree_more_far_from_the_data():
     assert 0 < 10 * near < far
     with pytest.raises(InputError, match="same frames"):
         fit_committee(data.with_columns(trajectory=0), exact_for_morse, 4)
+
+
+def test_a_delta_model_has_the_variance_and_variants_of_its_correction():
+    model = fit_delta(baseline_plus_morse("harmonic"), load("harmonic"), rough)
+    assert has_variance(model) and not has_variance(model.baseline)
+    energies = [v.energy(POSITIONS) for v in variants_of(model, MOLECULE, None, 100)]
+    changes = energies - model.surface(MOLECULE).energy(POSITIONS)
+    spread = model.correction.covariance(MOLECULE).energy_spread(POSITIONS)
+    np.testing.assert_allclose(np.sqrt(np.mean(changes**2, axis=0)), spread, rtol=1e-6)
+    plain = DeltaModel(model.baseline, load("morse"), model.witness)
+    assert not has_variance(plain) and variants_of(plain, MOLECULE, None, 4) == []
+
+
+def test_a_committee_of_polynomials_covers_the_misfit_that_they_share():
+    positions = np.random.default_rng(0).normal(WATER, 0.08, (600, 3, 3))
+    labels = load("morse,steepness=2").surface(MOLECULE).energy_and_forces(positions)
+    committee = fit_committee(Dataset.from_arrays(MOLECULE, positions, *labels), rough, 5)
+    mean = committee.surface(MOLECULE).energy(positions)
+    misses = np.abs(mean - labels[0])
+    assert np.mean(misses < 2 * committee.covariance(MOLECULE).energy_spread(positions)) > 0.95
+    energies = [v.energy(positions) for v in variants_of(committee, MOLECULE, None, 8)]
+    assert len(energies) == 5 and np.std(energies - mean) > np.std(misses)
