@@ -1,21 +1,24 @@
 """Ring-polymer instantons."""
 
-from pes_instanton.kink import Kink, kink_from_path
+from pes_instanton.kink import Kink
+from pes_instanton.results import Gap, Rearrangement, Splitting
+from pes_instanton.search import LeftOut
 from pes_instanton.sensitivity import splitting_sensitivity
-from pes_instanton.splitting import Rearrangement, Splitting, tunnelling_splitting
+from pes_instanton.splitting import tunnelling_splitting
 from pes_instanton.thermal import InstantonRate, crossover_temperature, instanton_rates
 from pes_instanton.wells import NoBarrierError, NoEquivalentWellError
 
 __all__ = [
+    "Gap",
     "InstantonRate",
     "Kink",
+    "LeftOut",
     "NoBarrierError",
     "NoEquivalentWellError",
     "Rearrangement",
     "Splitting",
     "crossover_temperature",
     "instanton_rates",
-    "kink_from_path",
     "splitting_sensitivity",
     "tunnelling_splitting",
 ]

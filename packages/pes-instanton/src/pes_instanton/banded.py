@@ -4,10 +4,10 @@ import numpy as np
 from scipy.linalg import cho_solve_banded, lapack
 
 from pes_core.threads import serial_blas
-from pes_data import FloatArray
+from pes_data import FloatArray, IntArray
 
 
-def lower_band(hessians: FloatArray, step: float, shift: float, mirror: int) -> FloatArray:
+def lower_band(hessians: FloatArray, step: float, shift: float, mirror: int | IntArray) -> FloatArray:
     """Return J + shift in LAPACK's form. Beyond each end lies `mirror` (1, 0 or −1) times the end
     bead."""
     n_beads, size, _ = hessians.shape
@@ -22,10 +22,12 @@ def lower_band(hessians: FloatArray, step: float, shift: float, mirror: int) -> 
 
 class BandedFactor:
     """The Cholesky factor of J + shift. J has 2/δ² + Hessian on the diagonal and −1/δ² beside it;
-    with `free_ends`, the end beads have 1/δ² instead. Costs time N f³ and memory N f²."""
+    an end bead that is free has 1/δ² instead. Costs time N f³ and memory N f²."""
 
-    def __init__(self, hessians: FloatArray, step: float, shift: float, free_ends: bool) -> None:
-        band = lower_band(hessians, step, shift, int(free_ends))
+    def __init__(
+        self, hessians: FloatArray, step: float, shift: float, free_ends: tuple[bool, bool]
+    ) -> None:
+        band = lower_band(hessians, step, shift, np.array(free_ends, dtype=int)[:, None])
         with serial_blas():  # the blocks are too small for threads to pay
             self._factor, info = lapack.dpbtrf(band, lower=1, overwrite_ab=1)
         self.is_positive = info == 0

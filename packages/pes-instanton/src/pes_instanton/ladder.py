@@ -8,20 +8,26 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from pes_core import ConvergenceError, Progress
-from pes_core.paths import aligned, interpolate
 from pes_data import FloatArray, InputError
 from pes_data.units import BOLTZMANN, WAVENUMBER
-from pes_instanton.hessians import HessianSpline, node_beads
-from pes_instanton.kink import Kink, PinnedKinkError, fluctuation_factor
+from pes_instanton.hessians import HessianSpline, node_beads, spring_forces
+from pes_instanton.kink import Kink
+from pes_instanton.pinning import CoarseKinkError, Pin, log_prefactor
 from pes_instanton.relaxation import Chain, relax
 from pes_instanton.space import Space, arc_shares
 
 MAX_NUMBERS = 100_000_000  # beads × (3 × atoms)²
 MAX_BEADS = 131_072
-TOLERANCE = 0.01  # on ln Δ, for each of temperature and beads
-_WORST_BEADS, _WORST_TEMPERATURE = 0.15, 0.25  # on ln Δ, for settings that the user fixed
+TOLERANCE = 0.01  # on ln h, for each of temperature and beads
+_WORST_BEADS = 0.15  # on ln h, for a number of beads that the user fixed
+_WORST_TEMPERATURE = 0.25  # likewise
 _COARSE_STEP = 0.45  # δ times the highest frequency
+_KINK_WIDTHS = 16  # in the time of the first chain
+_SOFT_PERIODS = 8  # likewise, in 1/ω of the softest mode that the path moves
+_AT_REST = 16  # τ times the lowest frequency, from which the correction no longer feels the ends
+_SOFTEST = 10 * WAVENUMBER  # lower frequencies count as this one
 _MAX_NODES = 513
+_ATTEMPTS = 4  # each with twice the time or beads
 
 
 class TwoKinksError(ConvergenceError):
@@ -34,213 +40,239 @@ class TooWarmError(ConvergenceError):
 
 @dataclass(frozen=True)
 class Converged:
-    kink: Kink  # the finest that was computed, or the one asked for
+    kink: Kink  # the one asked for, or else the finest
+    finest: Kink  # cold and fine enough for the correction
     action: float  # extrapolated to infinitely many beads, unless their number was fixed
-    phi: float
-    error: float  # on ln Δ, from temperature and beads
+    log_prefactor: float
+    error: float  # on ln h, from temperature and beads
+
+    @classmethod
+    def as_it_is(cls, kink: Kink) -> "Converged":
+        return cls(kink, kink, kink.action, kink.log_prefactor, math.nan)
+
+
+def most_beads(n_atoms: int) -> int:
+    return min(MAX_BEADS, MAX_NUMBERS // (3 * n_atoms) ** 2)
+
+
+def check_beads(beads: int | None, n_atoms: int) -> None:
+    if beads is not None and not 4 <= beads <= most_beads(n_atoms):
+        raise InputError(f"Use 4 to {most_beads(n_atoms):,} beads, not {beads:,}.")
 
 
 class Ladder:
-    """Solves one rearrangement at one setting after another, each from the last."""
+    """Solves one path at one setting after another, each from the last."""
 
-    def __init__(self, space: Space, progress: Progress, rough: bool = False) -> None:
-        self._space, self._progress, self._rough = space, progress, rough
-        self._spline: HessianSpline | None = None
-        self._nodes, self._solved = 25 if rough else 17, 0
-        self._most = min(MAX_BEADS, MAX_NUMBERS // len(space.scale) ** 2)
+    def __init__(self, space: Space, progress: Progress, spline: HessianSpline | None) -> None:
+        """`spline` may hold the Hessians of a similar path, in the same orientation."""
+        self._space = space
+        self._progress = progress
+        self._spline = spline
+        self._nodes = 17
+        self._solved = 0
+        self._is_rough = True
 
-    def check_beads(self, beads: int | None) -> None:
-        if beads is not None and not 4 <= beads <= self._most:
-            raise InputError(f"Use 4 to {self._most:,} beads, not {beads:,}.")
+    def first(self, path: FloatArray, height: float) -> Kink:
+        """Time the geometries of a rough path as the quartic double well's kink, and relax it.
+
+        `height` is the path's highest energy above the first well.
+        """
+        space = self._space
+        images = space.beads(path)
+        length = float(np.linalg.norm(np.diff(images, axis=0), axis=1).sum())
+        modes = space.wells_at_ends(images)[0].modes
+        chord = images[len(images) // 2] - images[0]
+        parts = (modes.vectors.reshape(len(modes.quanta), -1) @ chord) ** 2 / (chord @ chord)
+        softest = max(modes.quanta[parts >= min(0.01, parts.max())].min(), _SOFTEST)
+        highest = modes.quanta.max()
+        rate = np.clip(np.sqrt(32 * max(height, 0)) / length, softest, highest)
+        time = max(_KINK_WIDTHS / rate, _SOFT_PERIODS / softest)
+        count = self._checked(16 * max(2, math.ceil(time * highest / _COARSE_STEP / 16)))
+        times = time * (np.arange(count) - count // 2) / count
+        along = (1 + np.tanh(rate * times / 2)) / 2
+        return self._reaching_wells(CubicSpline(arc_shares(images), images)(along), time)
+
+    def following(self, kink: Kink) -> Kink:
+        """Start from a kink on a similar surface."""
+        return self._reaching_wells(self._space.beads(kink.positions), _time_of(kink))
 
     def converge(self, kink: Kink, temperature: float | None, beads: int | None) -> Converged:
-        """Go on from the ladder's first kink, which is at `temperature` if that is given."""
-        if temperature is None:
-            kink, colder = self._with_colder(kink)
-            while (cooling := abs(_log_ratio(colder, kink))) > TOLERANCE:
-                kink, colder = self._with_colder(colder)
-            kink = colder
-        else:
-            cooling = abs(_log_ratio(*self._with_colder(kink)))
-            if cooling > _WORST_TEMPERATURE:
+        """Go on from a first kink, to convergence or else to the settings given."""
+        self._is_rough = False
+        colder = self._cooled(kink)
+        softest = max(min(well.modes.quanta.min() for well in self._space.wells), _SOFTEST)
+        while abs(_log_ratio(colder, kink)) > TOLERANCE or softest * _time_of(colder) < _AT_REST:
+            kink, colder = colder, self._cooled(colder)
+        # The error falls exponentially with the time, so it is far below the last change.
+        cooling = abs(_log_ratio(colder, kink)) / 4
+        coarse, finest, rest = self._refined(colder)
+        converged = _extrapolated(coarse, finest, math.hypot(cooling, rest / 4))
+        if temperature is not None:
+            coarse, fine, rest = self._refined(self._at_temperature(colder, temperature))
+            warm = _extrapolated(coarse, fine, 0.0)
+            if (miss := abs(_log_of(warm) - _log_of(converged))) > _WORST_TEMPERATURE:
                 raise ConvergenceError(
-                    f"{temperature:g} K is too warm: halving it changes the splitting by "
-                    f"{math.expm1(cooling):.0%}. Lower --temperature, or leave it out."
+                    f"{temperature:g} K is too warm: it changes the splitting by "
+                    f"{math.expm1(miss):.0%}. Lower the temperature, or leave it out."
                 )
-        finer = self.resampled(kink, 2 * len(kink.positions))
-        # Errors fall as δ², so a third of the last change is still to come.
-        while abs(rest := _log_ratio(finer, kink) / 3) > 1.5 * TOLERANCE:
-            kink, finer = finer, self.resampled(finer, 2 * len(finer.positions))
-        if beads is None:
-            action = finer.action + (finer.action - kink.action) / 3
-            phi = finer.phi * (finer.phi / kink.phi) ** (1 / 3)
-            return Converged(finer, action, phi, math.hypot(cooling, rest / 4))
-        advice = f"Use at least {len(kink.positions)}, or leave --beads out."
+            error = math.hypot(converged.error, miss)
+            result = Converged(fine, finest, warm.action, warm.log_prefactor, error)
+        else:
+            result = converged
+        return result if beads is None else self._with_beads(result, converged, beads)
+
+    def _with_beads(self, at_temperature: Converged, converged: Converged, beads: int) -> Converged:
+        advice = f"Use at least {len(at_temperature.kink.positions) // 2}, or leave their number out."
         try:
-            asked = self.resampled(finer, beads)
+            asked = self._resampled(at_temperature.kink, beads)
         except ConvergenceError as error:
             raise ConvergenceError(f"Too few beads. {error} {advice}") from error
-        if (miss := abs(_log_ratio(asked, finer) - rest)) > _WORST_BEADS:
+        if (miss := abs(asked.log_element - _log_of(at_temperature))) > _WORST_BEADS:
             raise ConvergenceError(f"Too few beads: {beads} leave an error of {miss:.0%}. {advice}")
-        return Converged(asked, asked.action, asked.phi, math.hypot(cooling, miss))
+        error = math.hypot(converged.error, asked.log_element - _log_of(converged))
+        return Converged(asked, converged.finest, asked.action, asked.log_prefactor, error)
 
-    def first(self, end: FloatArray, temperature: float | None) -> Kink:
-        """Start from the quartic double well's kink, on a line to the aligned geometry `end`."""
-        space, modes = self._space, self._space.minimum.modes
-        start, surface = modes.positions, space.surface
-        middle = interpolate(surface, start, end, np.array([0.5]))
-        chord = np.diff(space.beads(np.array([start, end])), axis=0)[0]
-        height = max(float(surface.energy(middle)[0]) - space.minimum.energy, 1e-4)
-        shares = (modes.vectors.reshape(len(modes.quanta), -1) @ chord) ** 2 / (chord @ chord)
-        softest = max(modes.quanta[shares >= min(0.01, shares.max())].min(), 10 * WAVENUMBER)
-        rate = np.clip(np.sqrt(32 * height / (chord @ chord)), softest, modes.quanta.max())
-        time = max(16 / rate, 8 / softest) if temperature is None else 1 / (BOLTZMANN * temperature)
-        for _ in range(3 if temperature is None else 0):
-            try:
-                return self._from_line(end, time, rate)
-            except TooWarmError:  # the line crosses higher ground than the true path does
-                time, rate = 2 * time, rate / 2
-        return self._from_line(end, time, rate)
+    def _refined(self, kink: Kink) -> tuple[Kink, Kink, float]:
+        """Double the beads until they suffice. Return the last two kinks, and what is to come."""
+        finer = self._resampled(kink, 2 * len(kink.positions))
+        # Errors fall as δ², so a third of the last change is still to come.
+        while abs(rest := _log_ratio(finer, kink) / 3) > 1.5 * TOLERANCE:
+            kink, finer = finer, self._resampled(finer, 2 * len(finer.positions))
+        return kink, finer, rest
 
-    def _from_line(self, end: FloatArray, time: float, rate: float) -> Kink:
-        space, modes = self._space, self._space.minimum.modes
-        start, surface = modes.positions, space.surface
-        count = self._checked(16 * max(2, math.ceil(time * modes.quanta.max() / _COARSE_STEP / 16)))
-        along = (1 + np.tanh(rate * time * ((np.arange(count) + 0.5) / count - 0.5) / 2)) / 2
-        # A small bump lets the path leave a symmetry at which the action is not least.
-        bump = (
-            np.random.default_rng(0).normal(0, 0.01, start.shape)
-            * (4 * along * (1 - along))[:, None, None]
-        )
-        return self._sliding(space.beads(interpolate(surface, start, end, along) + bump), time)
-
-    def following(
-        self, guess: FloatArray, temperature: float, spline: HessianSpline | None
-    ) -> Kink:
-        """Start from the beads (Å) of a kink on a similar surface."""
-        self._spline, time = spline, 1 / (BOLTZMANN * temperature)
-        beads = self._space.beads(guess)
-        try:
-            return self._sliding(beads, time)
-        except TooWarmError:
-            return self._sliding(_padded(beads), 2 * time)
-
-    def _with_colder(self, kink: Kink) -> tuple[Kink, Kink]:
-        """Return two kinks of equal δ. The colder needs to slide more freely, so δ may shrink."""
-        try:
-            return kink, self.cooled(kink)
-        except PinnedKinkError:
-            kink = self.resampled(kink, 2 * len(kink.positions))
-            return kink, self.cooled(kink)
-
-    def cooled(self, kink: Kink) -> Kink:
+    def _cooled(self, kink: Kink) -> Kink:
         """Halve the temperature, keeping δ."""
-        beads = self._space.beads(kink.positions)
-        return self.solve(_padded(beads), kink.step * self._checked(2 * len(beads)))
+        self._checked(2 * len(kink.positions))
+        return self._solve(_padded(self._space.beads(kink.positions)), 2 * _time_of(kink))
 
-    def resampled(self, kink: Kink, count: int) -> Kink:
-        beads = self._space.beads(kink.positions)
-        return self.solve(_resampled(beads, self._checked(count)), kink.step * len(beads))
+    def _at_temperature(self, kink: Kink, temperature: float) -> Kink:
+        time = 1 / (BOLTZMANN * temperature)
+        count = self._checked(2 * max(4, math.ceil(time / kink.step / 2)))
+        beads = _retimed(self._space.beads(kink.positions), count, time / count / kink.step)
+        return self._solve(beads, time)
 
-    def _sliding(self, beads: FloatArray, time: float) -> Kink:
-        """Solve, doubling the beads until the kink slides."""
-        for _ in range(3):
+    def _resampled(self, kink: Kink, count: int) -> Kink:
+        beads = self._space.beads(kink.positions)
+        return self._solve(_retimed(beads, self._checked(count), len(beads) / count), _time_of(kink))
+
+    def _reaching_wells(self, beads: FloatArray, time: float) -> Kink:
+        """Solve, with more time or beads if the kink needs them."""
+        for _ in range(_ATTEMPTS):
             try:
-                return self.solve(beads, time)
-            except PinnedKinkError:
-                beads = _resampled(self._last.beads, self._checked(2 * len(beads)))
-        try:
-            return self.solve(beads, time)
-        except PinnedKinkError as error:
-            raise ConvergenceError(
-                f"{error} More beads do not help. The temperature may be too high, the barrier "
-                "too low, or another minimum may lie between the wells."
-            ) from error
+                return self._solve(beads, time)
+            except TooWarmError as error:
+                failure: ConvergenceError = error
+                self._checked(2 * len(beads))
+                beads, time = _padded(self._last.beads), 2 * time
+            except CoarseKinkError as error:
+                failure = error
+                beads = _retimed(self._last.beads, self._checked(2 * len(beads)), 0.5)
+        raise ConvergenceError(
+            f"{failure} More beads and time do not help. The barrier may be too low, or another "
+            "minimum may lie between the wells."
+        ) from failure
 
-    def solve(self, beads: FloatArray, time: float) -> Kink:
+    def _solve(self, beads: FloatArray, time: float) -> Kink:
         """Relax `beads`, which span `time`, and evaluate them."""
-        space, step, temperature = self._space, time / len(beads), 1 / (BOLTZMANN * time)
-        self._progress(
-            f"Instanton: {len(beads)} beads, {temperature:.3g} K", self._solved, self._solved + 2
-        )
-        self._solved += 1
-        chain = self._last = relax(space, beads, step, self._spline)
-        positions = space.positions(chain.beads)
-        space.surface.require_inside(
-            positions[node_beads(arc_shares(chain.beads), 65)], "The tunnelling path"
-        )
-        self._require_one_kink(chain, positions, temperature)
-        phi = self._phi(chain)
-        return Kink(temperature, positions, chain.energies, chain.action, phi, self._spline)
-
-    def _phi(self, chain: Chain) -> float:
-        """Double the Hessians until half as many give nearly the same Φ."""
         space = self._space
-        # A cubic spline's error is about a sixteenth of that change.
-        tolerance = 1e-3 if space.surface.has_analytic_hessian else 0.03
+        step = time / len(beads)
+        temperature = 1 / (BOLTZMANN * time)
+        task = f"Instanton: {len(beads)} beads, {temperature:.3g} K"
+        self._progress(task, self._solved, self._solved + 2)
+        self._solved += 1
+        chain, pin = relax(space, beads, step, self._spline)
+        self._last = chain
+        positions = space.positions(chain.beads)
+        nodes = node_beads(arc_shares(chain.beads), 65)
+        space.surface.require_inside(positions[nodes], "The tunnelling path")
+        self._require_one_kink(chain, temperature)
+        prefactor, spline = self._prefactor(chain, pin)
+        action = chain.action - time * (1 - pin.first_share(len(beads))) * space.bias
+        return Kink(temperature, positions, chain.energies, action, prefactor, pin, spline)
 
-        def phi_from(spline: HessianSpline) -> float:
-            hessians = spline.at(space, chain.beads, chain.gradients)
-            return fluctuation_factor(chain.beads, hessians, chain.step, space.minimum.modes.quanta)
+    def _prefactor(self, chain: Chain, pin: Pin) -> tuple[float, HessianSpline]:
+        """Double the Hessians until half as many give nearly the same prefactor."""
+        space = self._space
+        # A spline's error is at most a sixteenth of that change.
+        is_cheap = space.surface.has_analytic_hessian and not self._is_rough
+        tolerance = 3e-3 if is_cheap else 0.1 if self._is_rough else 0.03
+        gradients = spring_forces(chain.beads, chain.step)
+        quanta = space.wells[0].modes.quanta, space.wells[1].modes.quanta
 
-        previous, spline, nodes = None, None, self._nodes
+        def prefactor_from(spline: HessianSpline) -> float:
+            hessians = spline.at(space, chain.beads, gradients)
+            return log_prefactor(chain.beads, hessians, chain.step, pin, quanta)
+
+        previous = None
+        spline = None
+        nodes = self._nodes
         while True:
             spline = self._spline = HessianSpline.along(space, chain.beads, nodes, spline)
             is_last = nodes >= min(_MAX_NODES, 2 * len(chain.beads))
             try:
-                phi = phi_from(spline)
-            except PinnedKinkError:
+                value = prefactor_from(spline)
+            except CoarseKinkError:
                 if is_last or nodes > max(33, self._nodes):
                     raise
             else:
-                if self._rough:
-                    return phi
-                with contextlib.suppress(PinnedKinkError):
-                    previous = previous or phi_from(spline.thinned())
-                change = abs(math.log(phi / previous)) if previous else math.inf
+                if previous is None:
+                    with contextlib.suppress(CoarseKinkError):
+                        previous = prefactor_from(spline.thinned())
+                change = math.inf if previous is None else abs(value - previous)
                 if change < tolerance or (is_last and (change < 0.03 or nodes < _MAX_NODES)):
                     self._nodes = min(nodes, 129)
-                    return phi
+                    return value, spline
                 if is_last:
                     raise ConvergenceError("The Hessians along the path are not smooth.")
-                previous = phi
+                previous = value
             nodes = 2 * nodes - 1
 
-    def _require_one_kink(self, chain: Chain, positions: FloatArray, temperature: float) -> None:
-        surface, well = self._space.surface, self._space.minimum.positions
-        span, drift = (
-            np.linalg.norm(
-                (aligned(surface, x, positions[0]) - positions[0]).ravel() * self._space.scale
-            )
-            for x in (positions[-1], well)
-        )
-        if drift > 0.25 * span or max(chain.energies[[0, -1]]) > 0.1 * chain.energies.max():
+    def _require_one_kink(self, chain: Chain, temperature: float) -> None:
+        shares = self._space.shares(chain.beads)
+        top = chain.energies.max()
+        heights = chain.energies[[0, -1]] - [0, self._space.bias]
+        if max(shares[0], 1 - shares[-1]) > 0.15 or heights.max() > 0.1 * top:
             raise TooWarmError(
-                f"At {temperature:.3g} K the path does not reach its wells. Lower --temperature."
+                f"At {temperature:.3g} K the path does not reach its wells. Lower the temperature."
             )
-        inner = chain.energies[np.abs(arc_shares(chain.beads) - 0.5) < 0.35]
-        if inner.size and inner.min() < 1e-3 * chain.energies.max():
+        inner = chain.energies[np.abs(shares - 0.5) < 0.35]
+        if inner.size and inner.min() < max(0, self._space.bias) + 1e-3 * top:
             raise TwoKinksError(
                 "The path passes through a third well as deep as its ends. Name that one as the "
                 "second well instead."
             )
 
     def _checked(self, count: int) -> int:
-        if count > self._most:
-            raise ConvergenceError(f"The splitting has not converged within {self._most:,} beads.")
+        most = most_beads(self._space.surface.molecule.n_atoms)
+        if count > most:
+            raise ConvergenceError(f"The splitting has not converged within {most:,} beads.")
         return count
 
 
+def _time_of(kink: Kink) -> float:
+    return 1 / (BOLTZMANN * kink.temperature)
+
+
 def _log_ratio(a: Kink, b: Kink) -> float:
-    """Return ln(Δ_a / Δ_b), without underflow."""
-    return b.action - a.action + math.log(b.phi / a.phi) + math.log(a.action / b.action) / 2
+    return a.log_element - b.log_element
+
+
+def _log_of(converged: Converged) -> float:
+    return converged.log_prefactor - converged.action
+
+
+def _extrapolated(coarse: Kink, fine: Kink, error: float) -> Converged:
+    action = (4 * fine.action - coarse.action) / 3
+    prefactor = (4 * fine.log_prefactor - coarse.log_prefactor) / 3
+    return Converged(fine, fine, action, prefactor, error)
 
 
 def _padded(beads: FloatArray) -> FloatArray:
     """Double the beads by adding some at rest in both wells."""
-    return np.pad(beads, ((len(beads) // 2, len(beads) - len(beads) // 2), (0, 0)), "edge")
+    return _retimed(beads, 2 * len(beads), 1.0)
 
 
-def _resampled(beads: FloatArray, count: int) -> FloatArray:
-    times, wanted = ((np.arange(n) + 0.5) / n for n in (len(beads), count))
-    return CubicSpline(times, beads)(np.clip(wanted, times[0], times[-1]))
+def _retimed(beads: FloatArray, count: int, stride: float) -> FloatArray:
+    """Return `count` beads, `stride` of the old steps apart, with the same one in the middle."""
+    times = len(beads) // 2 + stride * (np.arange(count) - count // 2)
+    return CubicSpline(np.arange(len(beads)), beads)(np.clip(times, 0, len(beads) - 1))

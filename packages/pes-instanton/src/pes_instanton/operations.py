@@ -1,12 +1,11 @@
-"""Symmetry operations on geometries, and the levels of the wells that they connect."""
+"""Symmetry operations on geometries."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from pes_core import Surface
-from pes_core.paths import same_geometry
 from pes_data import FloatArray, InputError
 
 MAX_OPERATIONS = 6000
@@ -23,7 +22,15 @@ class Operation:
     def of(cls, order: Sequence[int] | np.ndarray, matrix: FloatArray) -> "Operation":
         return cls(tuple(map(int, order)), tuple(matrix.ravel().tolist()))
 
+    @classmethod
+    def identity(cls, n_atoms: int) -> "Operation":
+        return cls.of(range(n_atoms), np.eye(3))
+
     @property
+    def inverse(self) -> "Operation":
+        return Operation.of(np.argsort(self.order), np.reshape(self.matrix, (3, 3)).T)
+
+    @cached_property
     def key(self) -> tuple[float, ...]:
         return (*self.order, *(round(value, 6) + 0.0 for value in self.matrix))
 
@@ -37,7 +44,7 @@ class Operation:
 
 def generated(generators: Sequence[Operation], n_atoms: int) -> list[Operation]:
     """Return the whole group, identity first."""
-    group = [Operation.of(range(n_atoms), np.eye(3))]
+    group = [Operation.identity(n_atoms)]
     seen = {group[0].key}
     for element in group:
         for product in map(element.then, generators):
@@ -47,35 +54,3 @@ def generated(generators: Sequence[Operation], n_atoms: int) -> list[Operation]:
         if len(group) > MAX_OPERATIONS:
             raise InputError(f"The wells are related by over {MAX_OPERATIONS} operations.")
     return group
-
-
-def path_counts(
-    surface: Surface,
-    well: FloatArray,
-    keeping: Sequence[Operation],
-    rearrangements: Sequence[tuple[Operation, FloatArray]],
-) -> FloatArray:
-    """Count the equivalent paths of each kind between each two wells: (kinds, wells, wells).
-
-    `keeping` leave the first well as it is. A rearrangement is the operation that gives its other
-    well, and the geometry halfway along its path.
-    """
-    stabiliser = generated(keeping, len(well))
-    group = generated([*keeping, *(operation for operation, _ in rearrangements)], len(well))
-    well_of: dict[tuple[float, ...], int] = {}
-    for element in group:
-        if element.key not in well_of:
-            number = len(well_of) // len(stabiliser)
-            well_of |= {keep.then(element).key: number for keep in stabiliser}
-    n_wells = len(group) // len(stabiliser)
-    counts = np.zeros((len(rearrangements), n_wells, n_wells))
-    for count, (operation, middle) in zip(counts, rearrangements):
-        edges = [(well_of[k.key], well_of[operation.then(k).key]) for k in group]
-        # Each distinct path turns up once for every operation that maps it onto itself.
-        repeats = sum(
-            set(edge) == set(edges[0]) and bool(same_geometry(surface, element(middle), middle))
-            for element, edge in zip(group, edges)
-        )
-        for i, j in edges:
-            count[[i, j], [j, i]] += 1 / repeats
-    return counts

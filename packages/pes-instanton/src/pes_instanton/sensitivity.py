@@ -1,67 +1,91 @@
-"""How ln Δ changes, to first order, when u is added to the surface.
+"""How a splitting changes, to first order, when u is added to the surface.
 
-Three things change: the action, by δ Σ (u − u at the minimum); the Hessians, by ∇²u; and the
-Hessians again, because the path and the minimum move. The last two enter as tr(J⁻¹ dJ).
+Three things change: the action, by δ Σ (u − u in the wells); the Hessians, by ∇²u; and the path
+and the wells move, which changes the Hessians again and the speed through the plane.
 """
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
-from pes_core import Surface
+from pes_core import StationaryPoint, Surface
 from pes_core.uncertainty import Functional, curvature_functional, curvature_slopes
 from pes_data import FloatArray
-from pes_instanton.hessians import HessianSpline, node_beads
-from pes_instanton.kink import Fluctuations, Kink, chain_eigenvalues
-from pes_instanton.relaxation import Chain, InverseHessian
-from pes_instanton.space import Space, arc_shares
-from pes_instanton.splitting import Splitting
+from pes_instanton.hessians import node_beads, spline_weights, spring_forces
+from pes_instanton.kink import Kink
+from pes_instanton.pinning import Covariances, chain_eigenvalues
+from pes_instanton.relaxation import InverseHessian
+from pes_instanton.results import Gap, Splitting
+from pes_instanton.space import Space
+from pes_instanton.wells import Well
 
-NODES = 13
+NODES = 17
 _NEGLIGIBLE_SHARE = 1e-3
 
 
-def splitting_sensitivity(surface: Surface, found: Splitting, nodes: int = NODES) -> Functional:
-    """Return L, with L[u] = d ln Δ, for a result on `surface`. u must keep the wells equivalent."""
-    space = Space(surface, found.minimum)
-    return Functional.sum(
-        share * term
-        for share, kind in zip(found.shares, found.rearrangements)
-        if abs(share) > _NEGLIGIBLE_SHARE
-        for term in kink_terms(space, kind.kink, nodes)
-    )
+def splitting_sensitivity(
+    surface: Surface, found: Splitting, nodes: int = NODES, gap: Gap | None = None
+) -> Functional:
+    """Return L, with L[u] = d ln Δ at leading order, for a result on `surface`.
+
+    Δ is the splitting, or another `gap` of the result. u must have the surface's symmetry.
+    """
+    gap = gap or found.gap
+    terms = []
+    for slope, one in zip(gap.spread.by_element, found.rearrangements):
+        if abs(slope) > _NEGLIGIBLE_SHARE * gap.value:
+            end = Well(surface, found.wells[one.route.end]).image(one.route.operation)
+            space = Space(surface, found.wells[one.route.start], end)
+            terms.append(slope / gap.value * _of_element(space, one.kink, nodes))
+    for slope, well in zip(gap.spread.by_offset, found.wells):
+        if abs(slope) > _NEGLIGIBLE_SHARE:
+            variances = 1 / (2 * well.modes.quanta)
+            terms.append(slope / gap.value * _of_well(Space(surface, well), well, variances))
+    return Functional.sum(terms)
 
 
-def kink_terms(space: Space, kink: Kink, count: int) -> tuple[Functional, Functional, Functional]:
-    """Return the parts of d ln Δ from the action, from ∇²u and from the moves."""
-    beads, step, minimum = space.beads(kink.positions), kink.step, space.minimum
-    spline = kink.spline or HessianSpline.along(space, beads, count)
-    hessians = spline.at(space, beads, Chain.on(space, beads, step, spline).gradients)
-    shares = arc_shares(beads)
-    nodes = node_beads(shares, count)
-    # Each quantity at the beads is a spline through its values at the nodes.
-    weights = CubicSpline(shares[nodes], np.eye(len(nodes)))(shares)
-    positions = np.concatenate([kink.positions[nodes], minimum.positions[None]])
+def _of_well(space: Space, well: StationaryPoint, variances: FloatArray) -> Functional:
+    """Return the change of a well's level, whose modes have these variances."""
+    vectors = well.modes.vectors.reshape(len(variances), -1)
+    positions = well.positions[None]
+    matrices = (vectors.T * variances @ vectors / 2 / np.outer(space.scale, space.scale))[None]
+    pull = curvature_slopes(space.surface, positions, matrices).ravel() / space.scale
+    move = vectors.T @ (vectors @ pull / well.modes.quanta**2)
+    moved = Functional(positions, np.ones(1), (move / space.scale).reshape(positions.shape))
+    return Functional.sum([moved, curvature_functional(positions, matrices, space.surface.is_free)])
 
-    times = -(1 - 1 / (2 * kink.action)) * step * np.append(weights.sum(axis=0), -len(beads))
-    action = Functional(positions, times, np.zeros_like(positions))
 
-    vectors = minimum.modes.vectors.reshape(len(minimum.modes.quanta), -1)
-    squares = minimum.modes.quanta**2
-    spreads = np.sum(1 / (squares[:, None] + chain_eigenvalues(len(beads), step)), axis=1)
-    along = np.tensordot(weights, Fluctuations(beads, hessians, step).covariances(), (0, 0))
-    matrices = np.concatenate([-along, [vectors.T * spreads @ vectors]]) / 2
-    matrices /= np.outer(space.scale, space.scale)
-    curvature = curvature_functional(positions, matrices, space.surface.is_free)
+def _of_element(space: Space, kink: Kink, count: int) -> Functional:
+    """Return d ln h₀. The last two terms must be formed bead by bead, with only u splined."""
+    beads = space.beads(kink.positions)
+    step = kink.step
+    pin = kink.pin
+    hessians = kink.spline.at(space, beads, spring_forces(beads, step))
+    shares = space.shares(beads)
+    # The spline ends at the wells, where u then cancels exactly for the time spent at rest.
+    wells = space.wells_at_ends(beads)
+    inner = node_beads(shares, count)[1:-1]
+    nodes = np.array([0, *inner, len(beads) - 1])
+    weights = spline_weights(np.array([0, *shares[inner], 1]), shares)
+    positions = np.array([wells[0].positions, *kink.positions[inner], wells[1].positions])
 
-    pulls = curvature_slopes(space.surface, positions, matrices).reshape(len(positions), -1)
+    # Two fixed ends keep the rotations small. They miss only a ratio of moments of inertia.
+    blocks = Covariances(hessians, step, pin, free_end=False).blocks
+    matrices = -step / 2 * np.tensordot(weights, blocks, (0, 0)) / np.outer(space.scale, space.scale)
+    pulls = np.zeros_like(beads)
+    pulls[nodes] = curvature_slopes(space.surface, positions, matrices).reshape(len(nodes), -1)
     pulls /= space.scale
-    on_beads = np.zeros_like(beads)
-    on_beads[nodes] = pulls[:-1]
-    moves: FloatArray = np.vstack(
-        [
-            weights.T @ InverseHessian(beads, step, hessians, damping=1e-3)(on_beads),
-            vectors.T @ (vectors @ pulls[-1] / squares),
-        ]
-    )
-    shift = Functional(positions, 0 * times, (moves / space.scale).reshape(positions.shape))
-    return action, curvature, shift
+    faster = pin.normal / (2 * step * pin.speed(beads, step))
+    pulls[pin.bead + 1] += faster
+    pulls[pin.bead - 1] -= faster
+    moves = weights.T @ InverseHessian(hessians, step, pin, damping=1e-3)(pulls) / space.scale
+    terms = [
+        Functional(positions, -step * weights.sum(axis=0), moves.reshape(positions.shape)),
+        curvature_functional(positions, matrices, space.surface.is_free),
+    ]
+
+    time = step * len(beads)
+    share = pin.first_share(len(beads))
+    chain = chain_eigenvalues(len(beads), step, free_end=False)
+    for well, part in zip(wells, (share, 1 - share)):
+        variances = np.sum(1 / (well.modes.quanta[:, None] ** 2 + chain), axis=1) / time
+        terms.append(part * time * _of_well(space, well, variances))
+    return Functional.sum(terms)

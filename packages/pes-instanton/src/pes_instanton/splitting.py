@@ -2,77 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
-from pes_core import PermutationGroup, Progress, StationaryPoint, Surface, find_minimum, find_saddle
+from pes_core import ConvergenceError, Progress, Surface
+from pes_core.paths import same_geometry
 from pes_core.progress import silent
-from pes_data import FloatArray, InputError, PesError
+from pes_data import FloatArray, InputError
 from pes_data.errors import require_positive
-from pes_instanton.hessians import node_beads
-from pes_instanton.kink import Kink, splitting_of
-from pes_instanton.ladder import Converged, Ladder, TwoKinksError
-from pes_instanton.operations import path_counts
-from pes_instanton.space import Space, arc_shares
-from pes_instanton.wells import NoBarrierError, SecondWell, Wells
+from pes_instanton.correction import (
+    Estimate,
+    first_order_correction,
+    harmonic_offset,
+    level_offset,
+)
+from pes_instanton.derivatives import finest_step
+from pes_instanton.description import describe, in_words
+from pes_instanton.hessians import node_beads, spline_weights
+from pes_instanton.kink import Kink
+from pes_instanton.ladder import Converged, check_beads
+from pes_instanton.levels import Network
+from pes_instanton.results import Rearrangement, Splitting
+from pes_instanton.routes import Wells
+from pes_instanton.saddles import saddle_beneath
+from pes_instanton.search import LEAST_ACTION, Path, Search
+from pes_instanton.space import Space
+from pes_instanton.wells import NoBarrierError, Well
 
 _HYBRID_POINTS = 21
-_LEAST_ACTION = 1.0
-
-
-@dataclass(frozen=True)
-class Rearrangement:
-    """One kind of path between two wells. Energies are in eV."""
-
-    well: SecondWell
-    kink: Kink
-    action: float  # S / ħ
-    phi: float  # Φ / ħ, in 1/eV
-    error: float  # relative, from temperature and beads
-    saddle: StationaryPoint | None  # None if no first-order saddle lies near the path
-    barrier: float | None
-
-    @property
-    def splitting(self) -> float:
-        """Δ for two wells joined by one such path. The tunnelling matrix element is −Δ/2."""
-        return splitting_of(self.action, self.phi)
-
-
-@dataclass(frozen=True)
-class Splitting:
-    minimum: StationaryPoint
-    rearrangements: tuple[Rearrangement, ...]
-    path_counts: FloatArray  # (rearrangements, wells, wells)
-    symmetry: PermutationGroup  # the permutations that these wells and paths explore
-
-    @property
-    def _matrices(self) -> FloatArray:
-        elements = np.array([-kind.splitting / 2 for kind in self.rearrangements])
-        return elements[:, None, None] * self.path_counts
-
-    @property
-    def levels(self) -> FloatArray:
-        """The eigenvalues of the tunnelling matrix, above the lowest, in eV."""
-        levels = np.linalg.eigvalsh(self._matrices.sum(axis=0))
-        return levels - levels[0]
-
-    @property
-    def shares(self) -> FloatArray:
-        """d ln(gap) / d ln Δ for each rearrangement; they add up to 1."""
-        lower, upper = np.linalg.eigh(self._matrices.sum(axis=0))[1].T[:2]
-        return (self._matrices @ upper @ upper - self._matrices @ lower @ lower) / self.splitting
-
-    @property
-    def splitting(self) -> float:
-        """The gap between the two lowest levels."""
-        return float(self.levels[1])
-
-    @property
-    def error(self) -> float:
-        """Of the gap, from temperature and beads. It does not cover instanton theory itself."""
-        return self.splitting * max(rearrangement.error for rearrangement in self.rearrangements)
 
 
 def tunnelling_splitting(
@@ -80,103 +38,137 @@ def tunnelling_splitting(
     start: FloatArray,
     wells: Sequence[FloatArray] = (),
     *,
+    paths: Sequence[FloatArray] = (),
     temperature: float | None = None,
     beads: int | None = None,
+    corrected: bool = True,
     action_from: Surface | None = None,
     like: Splitting | None = None,
+    search_again: bool = False,
     rough: bool = False,
     progress: Progress = silent,
 ) -> Splitting:
     """Return the ground-state tunnelling levels of the minimum nearest `start` (n_atoms, 3).
 
-    `wells` has one geometry for each distinct rearrangement; without any, the equivalent wells that
-    matter are found. `temperature` (K) and `beads` are converged unless given. `action_from` is a
-    better surface, on which the action and barrier are corrected along the same path. `like` is a
-    result on a similar surface, whose paths are followed. `rough` stops at the first, coarse
-    paths, which are some 5 % off, and looks for no saddle; `error` is then NaN.
+    The wells and paths that matter are found, unless `wells` has a geometry for each distinct
+    rearrangement. Each of `paths` (n, n_atoms, 3) names a well too, and one way to reach it.
+    `temperature` (K) and `beads` are converged unless given. Without `corrected`, the result is of
+    leading order. `action_from` is a better surface, on which the action and barrier are
+    corrected along the same path.
+
+    `like` is a result on a similar surface, whose paths are followed; others are looked for with
+    `search_again`, or if the minimum has lost a symmetry. `rough` stops at the first, coarse
+    paths, which are some 5 % off, with no correction, saddle or error.
     """
     require_positive(temperature=temperature, beads=beads)
-    minimum = find_minimum(surface, start, progress=progress)
-    finder, space = Wells(surface, minimum), Space(surface, minimum)
-    if like is None:
-        ends = [finder.named(geometry) for geometry in wells] or finder.nearby()
-    else:
-        ends = [finder.moved(old.well) for old in like.rearrangements]
-    if len(ends) > 1 and any(end.operation is None for end in ends):
-        raise InputError("Several wells must all be images of the first under its symmetry.")
-    found: list[Rearrangement] = []
-    for number, end in enumerate(ends):
-        exchanges = [k.then(end.operation) for k in finder.keeping] if end.operation else []
-        ladder = Ladder(Space(surface, minimum, exchanges), progress, rough)
-        ladder.check_beads(beads)
-        try:
-            if like is None or temperature is not None:
-                kink = ladder.first(end.positions, temperature)
-            else:
-                old = like.rearrangements[number].kink
-                kink = ladder.following(old.positions, old.temperature, old.spline)
-            converged = (
-                Converged(kink, kink.action, kink.phi, math.nan)
-                if rough
-                else ladder.converge(kink, temperature, beads)
-            )
-        except TwoKinksError:
-            if wells or like or not found:
-                raise
-            continue  # The tunnelling matrix accounts for one step after another.
-        kink, action = converged.kink, converged.action
-        saddle = None if rough else saddle_beneath(surface, kink)
-        barrier = None if saddle is None else saddle.energy - minimum.energy
+    check_beads(beads, surface.molecule.n_atoms)
+    known = Wells(surface, [Well.near(surface, start, progress)])
+    search = Search(known, progress)
+    is_followed = like is not None and _follow(like, known, search)
+    if not is_followed and (len(wells) or len(paths)):
+        search.go_to(wells, paths)
+    elif not is_followed or (search_again and not len(wells) and not len(paths)):
+        search.explore()
+    elif like is not None:
+        search.left_out = list(like.left_out)
+
+    found = sorted(search.paths, key=lambda path: -path.kink.log_element)
+    if rough:
+        solved = [_rearrangement(known, path, Converged.as_it_is(path.kink)) for path in found]
+        return _splitting(known, solved, search, None)
+    step = finest_step(Space(surface, known.kinds[0].minimum)) if corrected else None
+    solved = []
+    for path in found:
+        space = known.space(path.route)
+        converged = path.ladder.converge(path.kink, temperature, beads)
+        saddle = saddle_beneath(space, converged.kink)
+        barrier = None if saddle is None else saddle.energy - space.minimum.energy
+        one = replace(_rearrangement(known, path, converged), saddle=saddle, barrier=barrier)
+        if step is not None:
+            one = replace(one, correction=first_order_correction(space, converged.finest, step, progress))
         if action_from is not None:
             progress("Correcting the action", 0, 1)
-            action += _action_shift(space, action_from, kink)
-            if saddle is not None:
-                both = np.array([minimum.positions, saddle.positions])
-                barrier = float(np.diff(action_from.energy(both))[0])
-        if action < _LEAST_ACTION or (barrier is not None and barrier <= 0):
+            one = _with_better_action(one, space, action_from)
+        solved.append(one)
+    return _splitting(known, solved, search, step)
+
+
+def _follow(like: Splitting, known: Wells, search: Search) -> bool:
+    """Follow another surface's paths, unless the minimum has changed so that they mean nothing."""
+    surface = known.surface
+    known.kinds += [Well.near(surface, well.positions) for well in like.wells[1:]]
+    if len(known.kinds[0].keeping) < like.n_symmetries:
+        del known.kinds[1:]
+        return False
+    for old in like.rearrangements:
+        start = known.kinds[old.route.start].positions
+        if same_geometry(surface, known.end_of(old.route).positions, start):
             raise NoBarrierError(
-                f"The barrier vanishes or is too low for an instanton (action {action:.2g} ħ): "
-                "the ground state is spread over both wells."
+                "The barrier vanishes: both wells relax to one symmetric minimum, so there is no "
+                "tunnelling splitting."
             )
-        found.append(
-            Rearrangement(end, kink, action, converged.phi, converged.error, saddle, barrier)
-        )
-    operations = [*finder.keeping, *(kind.well.operation for kind in found)]
-    symmetry = PermutationGroup(len(start), [op.order for op in operations if op])
-    return Splitting(minimum, tuple(found), count_paths(space, finder, found), symmetry)
+        search.follow(old.route, old.kink)
+    return True
 
 
-def count_paths(space: Space, finder: Wells, found: Sequence[Rearrangement]) -> FloatArray:
-    kinds = []
-    for rearrangement in found:
-        if rearrangement.well.operation is None:
-            return np.array([[[0.0, 1.0], [1.0, 0.0]]])
-        beads = space.beads(rearrangement.kink.positions)
-        middle = np.array([[np.interp(0.5, arc_shares(beads), column) for column in beads.T]])
-        kinds.append((rearrangement.well.operation, space.positions(middle)[0]))
-    counts = path_counts(space.surface, space.minimum.positions, finder.keeping, kinds)
-    for i, rearrangement in enumerate(found):
-        for j in range(i):
-            same_wells = np.array_equal(counts[i] > 0, counts[j] > 0)
-            if same_wells and math.isclose(rearrangement.action, found[j].action, rel_tol=2e-3):
-                raise InputError(f"Wells {j} and {i} give the same rearrangement. Name only one.")
-    return counts
+def _rearrangement(known: Wells, path: Path, converged: Converged) -> Rearrangement:
+    return Rearrangement(
+        path.route,
+        describe(known.surface, converged.kink.positions),
+        converged.kink,
+        converged.action,
+        converged.log_prefactor,
+        converged.error,
+    )
 
 
-def saddle_beneath(surface: Surface, kink: Kink) -> StationaryPoint | None:
-    try:
-        return find_saddle(surface, kink.positions[np.argmax(kink.energies)])
-    except PesError:
-        return None  # The splitting does not depend on it.
+def _splitting(
+    known: Wells, solved: list[Rearrangement], search: Search, step: float | None
+) -> Splitting:
+    """`step` is that of the anharmonic corrections, if they are wanted."""
+    first = known.kinds[0]
+    used = sorted({0, *(kind for one in solved for kind in (one.route.start, one.route.end))})
+    renumbered = [
+        replace(one, route=replace(one.route, start=used.index(one.route.start), end=used.index(one.route.end)))
+        for one in solved
+    ]
+    wells = Wells(known.surface, [known.kinds[kind] for kind in used])
+    minima = [well.minimum for well in wells.kinds]
+    space = Space(known.surface, first.minimum)
+    offsets = [Estimate(0.0, 0.0)]
+    for minimum in minima[1:]:
+        harmonic = Estimate(harmonic_offset(first.minimum, minimum), math.nan)
+        offsets.append(harmonic if step is None else level_offset(space, first.minimum, minimum, step))
+    network = Network.of(wells, [(one.route, one.kink.positions) for one in renumbered])
+    return Splitting(
+        tuple(minima),
+        tuple(offsets),
+        tuple(renumbered),
+        network,
+        tuple(search.left_out),
+        len(first.keeping),
+    )
 
 
-def _action_shift(space: Space, better: Surface, kink: Kink) -> float:
-    """The action is stationary, so to first order it changes by δ Σ (u − u at the minimum)."""
+def _with_better_action(one: Rearrangement, space: Space, better: Surface) -> Rearrangement:
+    """The action is stationary, so to first order it changes by δ Σ (u − u in the wells)."""
     if better.molecule != space.surface.molecule:
         raise InputError("Both surfaces must be bound to the same molecule.")
-    shares = arc_shares(space.beads(kink.positions))
+    if one.route.start != one.route.end:
+        raise InputError("The action can be taken from another surface between equal wells only.")
+    kink = one.kink
+    shares = space.shares(space.beads(kink.positions))
     nodes = node_beads(shares, _HYBRID_POINTS)
     better.require_inside(kink.positions[nodes], "For the better surface, the tunnelling path")
-    energies = better.energy(kink.positions[nodes]) - better.energy(space.minimum.positions)
-    change = CubicSpline(shares[nodes], energies - kink.energies[nodes])(shares)
-    return kink.step * float(change.sum())
+    floor = better.energy(space.minimum.positions)
+    changes = better.energy(kink.positions[nodes]) - floor - kink.energies[nodes]
+    action = one.action + kink.step * float((spline_weights(shares[nodes], shares) @ changes).sum())
+    barrier = None if one.saddle is None else float(better.energy(one.saddle.positions) - floor)
+    if action < LEAST_ACTION or (barrier is not None and barrier <= 0):
+        raise NoBarrierError(
+            f"On the better surface the barrier vanishes or is too low for an instanton (action "
+            f"{action:.2g} ħ): the ground state is spread over both wells."
+        )
+    # As in the closed form, the prefactor goes as √S.
+    log_prefactor = one.log_prefactor + math.log(action / one.action) / 2
+    return replace(one, action=action, log_prefactor=log_prefactor, barrier=barrier)

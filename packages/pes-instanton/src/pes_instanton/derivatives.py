@@ -1,0 +1,94 @@
+"""Third and fourth derivatives at one geometry, from about f² gradients."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core import StationaryPoint
+from pes_data import FloatArray
+from pes_data.units import WAVENUMBER
+from pes_instanton.space import Space
+
+# Å, the furthest that an atom moves along one axis. A shorter step lets a method's noise in, and
+# a longer one the sixth derivatives.
+_STEPS = (0.004, 0.008, 0.016, 0.032)
+_STEADY = 0.5 * WAVENUMBER  # a change of the quartic energy between two steps that is no matter
+
+
+@dataclass(frozen=True)
+class Anharmonicity:
+    """Derivatives along orthonormal mass-weighted `axes` (n_axes, f)."""
+
+    axes: FloatArray
+    cubic: FloatArray  # V_abc
+    quartic: FloatArray  # V_aabb
+
+    def mapped(self, matrix: FloatArray) -> "Anharmonicity":
+        """Return the same at an equivalent geometry, to which `matrix` takes row vectors."""
+        return Anharmonicity(self.axes @ matrix, self.cubic, self.quartic)
+
+    def quartic_mean(self, covariance: FloatArray) -> float:
+        """Return Q:G:G for a covariance G (f, f) whose principal axes are these."""
+        variances = np.einsum("ai,ij,aj->a", self.axes, covariance, self.axes)
+        return float(variances @ self.quartic @ variances)
+
+
+def anharmonicity(
+    space: Space, bead: FloatArray, axes: FloatArray, step: float
+) -> Anharmonicity:
+    """Differentiate gradients at ±a and ±2a along each axis, and at ±(a + b) for each pair."""
+    count = len(axes)
+    lengths = step / np.linalg.norm(space.positions(axes), axis=2).max(axis=1)
+    moves = lengths[:, None] * axes
+    a, b = np.triu_indices(count, 1)
+    shifts = np.vstack([moves, 2 * moves, moves[a] + moves[b]])
+    gradients = space.energies_and_gradients(bead + np.vstack([shifts, -shifts, 0 * bead]))[1]
+    # In units of the steps, so that every difference has the same form.
+    slopes = gradients @ moves.T
+    ahead, behind = np.split(slopes[:-1], 2)
+    even_once, even_twice, even_pair = np.split((ahead + behind) / 2 - slopes[-1], [count, 2 * count])
+    odd_once, odd_twice, odd_pair = np.split((ahead - behind) / 2, [count, 2 * count])
+
+    cubic = np.empty((count, count, count))
+    along_one = (16 * even_once - even_twice) / 6
+    cubic[np.arange(count), np.arange(count)] = along_one
+    cubic[a, b] = cubic[b, a] = even_pair - even_once[a] - even_once[b]
+    cubic = (cubic + cubic.transpose(1, 2, 0) + cubic.transpose(2, 0, 1)) / 3
+    # Where two indices are equal, the five points along that axis give the better value.
+    one, other = np.indices((count, count))
+    cubic[one, one, other] = cubic[one, other, one] = cubic[other, one, one] = along_one
+
+    aaab = odd_twice - 2 * odd_once  # V_aaab, with a the row
+    mixed = 2 * (odd_pair - odd_once[a] - odd_once[b])  # V_aabc + V_abbc, with c the column
+    pairs = np.arange(len(a))
+    quartic = np.diag(np.diag(aaab))
+    quartic[a, b] = (mixed[pairs, a] - aaab[a, b] + mixed[pairs, b] - aaab[b, a]) / 2
+    quartic[b, a] = quartic[a, b]
+
+    volumes = np.einsum("a,b,c->abc", lengths, lengths, lengths)
+    return Anharmonicity(axes, cubic / volumes, quartic / np.outer(lengths, lengths) ** 2)
+
+
+def at_well(space: Space, well: StationaryPoint, step: float) -> Anharmonicity:
+    """Return the derivatives along a well's normal modes."""
+    axes = well.modes.vectors.reshape(len(well.modes.quanta), -1)
+    return anharmonicity(space, space.beads(well.positions[None])[0], axes, step)
+
+
+def finest_step(space: Space) -> float:
+    """Return the shortest step at which the surface's noise does not show, at its minimum."""
+    variances = 1 / (2 * space.minimum.modes.quanta)
+    weights = np.outer(variances, variances) / 8
+    change = np.inf
+    last = at_well(space, space.minimum, _STEPS[0]).quartic
+    best = _STEPS[0]
+    for shorter, longer in itertools.pairwise(_STEPS):
+        quartic = at_well(space, space.minimum, longer).quartic
+        difference = float(np.linalg.norm(weights * (quartic - last)))
+        if difference > change:
+            break
+        if difference < _STEADY:
+            return shorter
+        best, change, last = shorter, difference, quartic
+    return best

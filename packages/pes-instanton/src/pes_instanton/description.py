@@ -1,0 +1,155 @@
+"""Says in plain words what moves along a path."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core import Surface
+from pes_core.coordinates import Coordinate
+from pes_data import FloatArray
+from pes_data.geometry import atom_pairs, pair_distances
+from pes_instanton.routes import marks
+from pes_instanton.structure import BENT, Bond, Structure, Torsion
+
+_SHARES = np.linspace(0, 1, 41)
+_TURNING = 25.0  # degrees; a smaller change of a dihedral is no torsion
+_PUCKERING = 10.0  # degrees, of a dihedral in a ring
+_TOGETHER = 0.6  # the least share of the largest change by which every dihedral of a rotor turns
+
+
+@dataclass(frozen=True)
+class Motion:
+    text: str
+    coordinate: Coordinate  # the one that shows it
+    axis: Bond | None = None  # of a torsion
+
+
+def describe(surface: Surface, path: FloatArray) -> list[Motion]:
+    """Return the motions that make up a path (n, n_atoms, 3), the most telling first."""
+    points = marks(surface, path, _SHARES)
+    if not surface.is_free:
+        atom, axis = np.unravel_index(np.argmax(np.ptp(points, axis=0)), points.shape[1:])
+        return [Motion(f"motion along {'xyz'[axis]}", Coordinate((int(atom),), axis=int(axis)))]
+    words = _Words(surface, points)
+    motions = words.transfers() or words.new_partners()
+    return motions or words.inversions() + words.torsions() or words.puckering() or words.any_change()
+
+
+def in_words(motions: list[Motion]) -> str:
+    return ", with ".join(motion.text for motion in motions)
+
+
+class _Words:
+    def __init__(self, surface: Surface, points: FloatArray) -> None:
+        self._points = points
+        self._first = Structure(surface.molecule, points[0])
+        self._last = Structure(surface.molecule, points[-1])
+        self._names = [f"{symbol}{atom}" for atom, symbol in enumerate(surface.molecule.symbols)]
+
+    def _bond(self, bond: Bond, mark: str = "–") -> str:
+        return mark.join(self._names[atom] for atom in bond)
+
+    def transfers(self) -> list[Motion]:
+        name = self._names
+        before, after = self._first.owners, self._last.owners
+        moves = {atom: (old, after[atom]) for atom, old in before.items() if after[atom] != old}
+        motions = []
+        for atom, (old, new) in moves.items():
+            coordinate = Coordinate((old, atom), (new, atom))
+            partners = [other for other, move in moves.items() if move == (new, old)]
+            if not partners:
+                text = f"transfer of {name[atom]} from {name[old]} to {name[new]}"
+                motions.append(Motion(text, coordinate))
+            elif atom < partners[0]:
+                text = f"swap of {name[atom]} and {name[partners[0]]} between {name[old]} and {name[new]}"
+                motions.append(Motion(text, coordinate))
+        for verb, bonds in (
+            ("breaking", self._first.bonds - self._last.bonds),
+            ("making", self._last.bonds - self._first.bonds),
+        ):
+            heavy = [bond for bond in sorted(bonds) if not set(bond) & set(before)]
+            motions += [Motion(f"{verb} of {self._bond(bond)}", Coordinate(bond)) for bond in heavy]
+        return motions
+
+    def new_partners(self) -> list[Motion]:
+        """Changes of the contacts that hold a cluster together."""
+        lost = sorted(set(self._first.links) - set(self._last.links))
+        gained = sorted(set(self._last.links) - set(self._first.links))
+        motions = []
+        for old, new in zip(lost, gained):
+            donors = [[self._first.owners[a] for a in link if a in self._first.owners] for link in (old, new)]
+            what = "change of contact"
+            if all(len(donor) == 1 for donor in donors):
+                what = "bifurcation" if donors[0] == donors[1] else "interchange of donor and acceptor"
+            text = f"{what}: {self._bond(old, '···')} gives way to {self._bond(new, '···')}"
+            motions.append(Motion(text, Coordinate(old, new)))
+        return motions
+
+    def inversions(self) -> list[Motion]:
+        motions = []
+        for atom in self._first.inverted(self._points[-1]):
+            one, two, three = self._first.neighbours(atom)[:3]
+            umbrella = Coordinate((one, two, three, atom))
+            motions.append(Motion(f"inversion at {self._names[atom]}", umbrella))
+        for atom in range(len(self._names)):
+            if len(ends := self._first.neighbours(atom)) == 2:
+                bend = Coordinate((ends[0], atom, ends[1]))
+                angles = bend(self._points)
+                if angles.max() > BENT + 5 > max(angles[[0, -1]]) + 10:
+                    text = f"inversion at {self._names[atom]}, through a straight angle"
+                    motions.append(Motion(text, bend))
+        return motions
+
+    def torsions(self) -> list[Motion]:
+        turns = {torsion: self._turn(torsion) for torsion in self._first.torsions}
+        motions = []
+        for torsion in sorted(turns, key=lambda torsion: -abs(turns[torsion])):
+            if abs(turns[torsion]) > _TURNING:
+                mark = "–" if torsion.axis in self._first.bonds else "···"
+                text = f"torsion about {self._bond(torsion.axis, mark)} by {abs(turns[torsion]):.0f}°"
+                motions.append(Motion(text + self._way(torsion), torsion.dihedrals[0], torsion.axis))
+        return motions
+
+    def _turn(self, torsion: Torsion) -> float:
+        """Return by how many degrees the dihedrals turn together."""
+        changes = []
+        for dihedral in torsion.dihedrals:
+            bends = [Coordinate(dihedral.atoms[i : i + 3])(self._points) for i in (0, 1)]
+            if np.max(bends) < BENT + 5:
+                angles = np.unwrap(dihedral(self._points), period=360)
+                changes.append(angles[-1] - angles[0])
+        mean = float(np.mean(changes)) if changes else 0.0
+        return mean if abs(mean) > _TOGETHER * np.max(np.abs(changes), initial=0) else 0.0
+
+    def _way(self, torsion: Torsion) -> str:
+        """Tell apart the two senses of a torsion, by the heaviest atoms at its ends."""
+        numbers = self._first.molecule.numbers
+        weights = [numbers[list(dihedral.atoms)].sum() for dihedral in torsion.dihedrals]
+        if weights.count(max(weights)) > 1:
+            return ""
+        dihedral = torsion.dihedrals[int(np.argmax(weights))]
+        halfway = abs(float(dihedral(self._points[len(self._points) // 2])))
+        return ", through cis" if halfway < 30 else ", through trans" if halfway > 150 else ""
+
+    def puckering(self) -> list[Motion]:
+        structure = self._first
+        free = {torsion.axis for torsion in structure.torsions}
+        dihedrals = [
+            Coordinate((i, j, k, m))
+            for j, k in sorted(structure.bonds - free)
+            for i in structure.neighbours(j)
+            for m in structure.neighbours(k)
+            if len({i, j, k, m}) == 4 and not {i, m} & set(structure.owners)
+        ]
+        changes = [np.ptp(np.unwrap(one(self._points), period=360)) for one in dihedrals]
+        if max(changes, default=0) < _PUCKERING:
+            return []
+        dihedral = dihedrals[int(np.argmax(changes))]
+        atoms = "–".join(self._names[atom] for atom in dihedral.atoms)
+        return [Motion(f"puckering of the ring at {atoms}", dihedral)]
+
+    def any_change(self) -> list[Motion]:
+        first, second = atom_pairs(len(self._names))
+        pair = int(np.argmax(np.ptp(np.log(pair_distances(self._points)), axis=0)))
+        bond = int(first[pair]), int(second[pair])
+        return [Motion(f"bending that changes the distance {self._bond(bond, '···')}", Coordinate(bond))]

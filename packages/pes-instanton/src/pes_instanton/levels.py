@@ -1,0 +1,120 @@
+"""All the wells that some paths connect, and the levels of their tunnelling matrix."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_data import FloatArray, IntArray
+from pes_instanton.operations import Operation, generated
+from pes_instanton.routes import Route, Wells, are_one_path, marks
+
+_DEGENERATE = 1e-9  # of the spread of the levels
+
+
+@dataclass(frozen=True)
+class Level:
+    energy: float  # eV, above the lowest
+    degeneracy: int
+    parity: str | None  # "+" or "-"; None where the wells' mirror images are not among them
+    vector: FloatArray  # (n_wells,), one of its states
+
+
+@dataclass(frozen=True)
+class Network:
+    """Well 0 is the user's."""
+
+    kinds: IntArray  # (n_wells,)
+    counts: FloatArray  # (n_paths, n_wells, n_wells): the equivalent paths between two wells
+    mirror: IntArray | None  # (n_wells,): each well's mirror image
+    generators: tuple[Operation, ...]
+
+    @classmethod
+    def of(cls, wells: Wells, paths: Sequence[tuple[Route, FloatArray]]) -> "Network":
+        surface = wells.surface
+        n_atoms = surface.molecule.n_atoms
+        used = sorted({0, *(kind for route, _ in paths for kind in (route.start, route.end))})
+        generators = [keep for kind in used for keep in wells.kinds[kind].keeping]
+        generators += [route.operation for route, _ in paths]
+        group = generated(generators, n_atoms)
+
+        well_of: dict[tuple[int, tuple[float, ...]], int] = {}
+        members: list[tuple[int, Operation]] = []
+        for kind in used:
+            keeping = generated(wells.kinds[kind].keeping, n_atoms)
+            for element in group:
+                if (kind, element.key) not in well_of:
+                    well_of |= {(kind, keep.then(element).key): len(members) for keep in keeping}
+                    members.append((kind, element))
+
+        counts = np.zeros((len(paths), len(members), len(members)))
+        for count, (route, path) in zip(counts, paths):
+            edges = [
+                (well_of[route.start, g.key], well_of[route.end, route.operation.then(g).key])
+                for g in group
+            ]
+            points = marks(surface, path)
+            # Each distinct path turns up once for every operation that maps it onto itself.
+            repeats = sum(
+                are_one_path(surface, g(points), points if edge == edges[0] else points[::-1])
+                for g, edge in zip(group, edges)
+                if set(edge) == set(edges[0])
+            )
+            for i, j in edges:
+                count[[i, j], [j, i]] += 1 / repeats
+
+        inversion = Operation.of(range(n_atoms), -np.eye(3))
+        mirror = None
+        if surface.is_free and (0, inversion.key) in well_of:
+            mirror = np.array([well_of[kind, g.then(inversion).key] for kind, g in members])
+        return cls(np.array([kind for kind, _ in members]), counts, mirror, tuple(generators))
+
+    def matrix(self, elements: FloatArray, offsets: FloatArray) -> FloatArray:
+        """`elements` are each path's h, and `offsets` the ground level of each kind of well."""
+        return np.diag(offsets[self.kinds]) - np.tensordot(elements, self.counts, 1)
+
+    def levels(self, elements: FloatArray, offsets: FloatArray) -> list[Level]:
+        matrix = self.matrix(elements, offsets)
+        identity = np.eye(len(matrix))
+        blocks: dict[str | None, FloatArray] = {None: identity}
+        if self.mirror is not None:
+            signs, axes = np.linalg.eigh(identity[self.mirror])
+            blocks = {"+": axes[:, signs > 0], "-": axes[:, signs < 0]}
+        spectrum = np.linalg.eigvalsh(matrix)
+        tolerance = _DEGENERATE * np.ptp(spectrum)
+        found = []
+        for parity, axes in blocks.items():
+            energies, vectors = np.linalg.eigh(axes.T @ matrix @ axes)
+            firsts = np.flatnonzero(np.diff(energies, prepend=-np.inf) > tolerance)
+            for first, size in zip(firsts, np.diff(firsts, append=len(energies))):
+                above = energies[first] - spectrum[0]
+                energy = float(above) if above > tolerance else 0.0
+                found.append(Level(energy, int(size), parity, axes @ vectors[:, first]))
+        return sorted(found, key=lambda level: level.energy)
+
+    def alike(self, path: int) -> IntArray:
+        """Return the paths that join just the same wells as this one."""
+        joins = self.counts > 0
+        return np.flatnonzero(np.all(joins == joins[path], axis=(1, 2)))
+
+    def spread(self, paths: IntArray, elements: FloatArray, offsets: FloatArray) -> "Spread":
+        """Return the width of the levels that these paths would give on their own."""
+        alone = np.zeros_like(elements)
+        alone[paths] = elements[paths]
+        joined = np.flatnonzero(self.counts[paths].any(axis=(0, 1)))
+        hopping = np.tensordot(alone, self.counts, 1)[np.ix_(joined, joined)]
+        on_site = offsets[self.kinds[joined]]
+        # Equal wells lose no digits of a tiny h to their common energy.
+        energies, vectors = np.linalg.eigh(np.diag(on_site - on_site[0]) - hopping)
+        lower, upper = vectors.T[[0, -1]]
+        counts = self.counts[:, joined[:, None], joined]
+        by_element = alone * (counts @ lower @ lower - counts @ upper @ upper)
+        by_offset = np.bincount(self.kinds[joined], upper**2 - lower**2, len(offsets))
+        return Spread(float(np.ptp(energies)), by_element, by_offset.astype(float))
+
+
+@dataclass(frozen=True)
+class Spread:
+    width: float  # eV
+    by_element: FloatArray  # d width / d ln h, for each path
+    by_offset: FloatArray  # d width / d offset, for each kind of well

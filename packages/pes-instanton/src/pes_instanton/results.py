@@ -1,0 +1,182 @@
+"""Rearrangements, the levels that they give, and the errors of both. Energies are in eV."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from pes_core import PermutationGroup, StationaryPoint
+from pes_data import FloatArray, IntArray
+from pes_instanton.correction import Estimate, harmonic_offset, next_order
+from pes_instanton.description import Motion, in_words
+from pes_instanton.kink import Kink, fluctuation_factor
+from pes_instanton.levels import Level, Network, Spread
+from pes_instanton.routes import Route
+from pes_instanton.search import LeftOut
+
+_WITHOUT_CORRECTION = 1.2  # over S: the usual size of c, and so the error of the leading order
+_HARMONIC_OFFSET = 0.1  # the share by which anharmonicity may change an offset between wells
+
+
+@dataclass(frozen=True)
+class Rearrangement:
+    """One kind of path between two wells."""
+
+    route: Route
+    motions: list[Motion]
+    kink: Kink
+    action: float  # S / ħ
+    log_prefactor: float  # ln(h₀ / eV) + S
+    error: float  # on ln h₀, from temperature and beads
+    correction: Estimate | None = None  # c
+    saddle: StationaryPoint | None = None  # None if no single saddle joins the wells
+    barrier: float | None = None  # above the first well
+
+    @property
+    def description(self) -> str:
+        return in_words(self.motions)
+
+    @property
+    def phi(self) -> float:
+        """Φ / ħ, in 1/eV."""
+        return fluctuation_factor(self.action, self.log_prefactor)
+
+    @property
+    def leading_element(self) -> float:
+        """h₀, for one such path. The tunnelling matrix holds −h."""
+        return math.exp(self.log_prefactor - self.action)
+
+    @property
+    def element(self) -> float:
+        """h = h₀ (1 + c), or h₀ if there is no correction."""
+        return self.leading_element * (1 + self.correction.value if self.correction else 1)
+
+    @property
+    def splitting(self) -> float:
+        """Δ = 2h, for two equal wells joined by one such path."""
+        return 2 * self.element
+
+    @property
+    def convergence_error(self) -> float:
+        """On ln h."""
+        c = self.correction
+        return math.hypot(self.error, c.error / (1 + c.value) if c else 0)
+
+    @property
+    def theory_error(self) -> float:
+        """On ln h: an estimate of the first order of the theory that is left out."""
+        if self.correction is None:
+            return _WITHOUT_CORRECTION / self.action
+        return next_order(self.action, self.correction.value) / (1 + self.correction.value)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The width of the levels that some paths give on their own, with its errors."""
+
+    value: float
+    leading_order: float
+    element: float  # h between two wells, over all those paths
+    asymmetry: float  # d: half of how far the other well's level lies above the first's
+    correction: float | None  # c of that element
+    convergence_error: float
+    theory_error: float
+    spread: Spread = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Splitting:
+    wells: tuple[StationaryPoint, ...]  # one of each kind; the user's comes first
+    offsets: tuple[Estimate, ...]  # of their ground levels, above the first's
+    rearrangements: tuple[Rearrangement, ...]  # by falling tunnelling element
+    network: Network
+    left_out: tuple[LeftOut, ...]
+    n_symmetries: int  # that leave the first well as it is
+
+    @property
+    def minimum(self) -> StationaryPoint:
+        return self.wells[0]
+
+    @property
+    def path_counts(self) -> FloatArray:
+        """(rearrangements, wells, wells): the equivalent paths between each two wells."""
+        return self.network.counts
+
+    @property
+    def symmetry(self) -> PermutationGroup:
+        """The permutations that these wells and paths explore."""
+        orders = [operation.order for operation in self.network.generators]
+        return PermutationGroup(len(self.minimum.positions), orders)
+
+    @property
+    def _elements(self) -> FloatArray:
+        return np.array([one.element for one in self.rearrangements])
+
+    @property
+    def _offsets(self) -> FloatArray:
+        return np.array([offset.value for offset in self.offsets])
+
+    @cached_property
+    def distinct_levels(self) -> list[Level]:
+        return self.network.levels(self._elements, self._offsets)
+
+    @property
+    def levels(self) -> FloatArray:
+        """The eigenvalues of the tunnelling matrix, above the lowest."""
+        found = self.distinct_levels
+        return np.repeat([level.energy for level in found], [level.degeneracy for level in found])
+
+    def gap_of(self, paths: IntArray | list[int]) -> Gap:
+        """Return what these rearrangements, which join the same wells, would give alone."""
+        paths = np.asarray(paths)
+        kinds = self.rearrangements
+        leading = np.array([one.leading_element for one in kinds])
+        harmonic = np.array([harmonic_offset(self.minimum, well) for well in self.wells])
+        spread = self.network.spread(paths, self._elements, self._offsets)
+        counts = self.path_counts[paths].max(axis=(1, 2))
+        element = float(counts @ self._elements[paths])
+        route = kinds[paths[0]].route
+        asymmetry = float(self._offsets[route.end] - self._offsets[route.start]) / 2
+        is_corrected = all(kinds[path].correction for path in paths)
+        of_offsets = np.nan_to_num([offset.error for offset in self.offsets])
+        of_offsets += 0 if is_corrected else _HARMONIC_OFFSET * np.abs(harmonic)
+        of_elements = np.abs(spread.by_element) @ [one.theory_error for one in kinds]
+        return Gap(
+            spread.width,
+            self.network.spread(paths, leading, harmonic).width,
+            element,
+            asymmetry,
+            element / float(counts @ leading[paths]) - 1 if is_corrected else None,
+            float(np.linalg.norm(spread.by_element * [one.convergence_error for one in kinds])),
+            math.hypot(of_elements, np.linalg.norm(spread.by_offset * of_offsets)),
+            spread,
+        )
+
+    @cached_property
+    def main_paths(self) -> IntArray:
+        """The rearrangements that move the levels of the user's well most, all between the same
+        wells."""
+
+        def effect(paths: IntArray) -> float:
+            """Between unequal wells, only what tunnelling adds to their own gap counts."""
+            gap = self.gap_of(paths)
+            offset = 2 * abs(gap.asymmetry)
+            return max(gap.value - offset, 4 * gap.element**2 / (gap.value + offset))
+
+        own = np.flatnonzero(self.path_counts[:, 0].any(axis=1))
+        return max((self.network.alike(int(path)) for path in own), key=effect)
+
+    @cached_property
+    def gap(self) -> Gap:
+        return self.gap_of(self.main_paths)
+
+    @property
+    def splitting(self) -> float:
+        """The width of the levels that the main rearrangement gives: of two wells, their gap."""
+        return self.gap.value
+
+    @property
+    def error(self) -> float:
+        """Of the splitting, from convergence and the next order of the theory."""
+        return math.hypot(self.gap.convergence_error, self.gap.theory_error)
