@@ -22,6 +22,7 @@ _LONGEST_MOVE = 0.15  # Å
 _FOR_NOISE = 300  # times that tolerance is accepted of a surface that does not reach it
 _ROUNDS = 30
 _STEPS = 12  # with one set of Hessians
+_SPARSE_ROUNDS = 6  # after which a costly surface is called at every bead
 _ROUGH_NODES = 9
 _FINER_NODES = 17
 _ON_TOP = 0.02  # beads, between the plane and the barrier's top
@@ -73,6 +74,8 @@ def relax(
             spline = HessianSpline.along(space, beads, _ROUGH_NODES if stale < 3 else _FINER_NODES)
         pin = Pin.across(space, beads, middle)
         chain = Chain.on(space, beads, step, spline)
+        if stale >= _SPARSE_ROUNDS or not _is_believable(space, chain):
+            chain = Chain(space.energies_and_gradients, beads, step)
         tolerance = _TOLERANCE * (1 if stale < 5 else _FOR_NOISE)
         chain, is_converged = _descend(space, chain, pin, spline, tolerance)
         beads = chain.beads

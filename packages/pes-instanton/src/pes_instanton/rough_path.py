@@ -6,21 +6,28 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pes_core import EvaluationError
+from pes_core.distances import PairGeometry
+from pes_core.fragments import bond_lengths
 from pes_data import FloatArray
-from pes_data.geometry import best_rotation, centred
+from pes_data.geometry import atom_pairs, best_rotation, centred
 from pes_instanton.space import Space, without_turning
 
-_FIRST_LOOK = 12  # evaluations, after which a hopeless path is given up
-_EVALUATIONS = 70
-_FIRST_STEP = 0.3  # Å
+_STAGES = (6, 10, 16, 16)  # evaluations; after each stage a hopeless path is given up
+_SETTLED = 0.01  # a stage that gains less than this share of the action is the last
+_EVENNESS = 0.5  # of the median energy is added everywhere, so that no link leaps a barrier
+_BOND_STIFFNESS = 40.0  # eV/Å², in the model by which steps are scaled
+_BOND_DECAY = 4.0  # of its logarithm, over one bond length
+_LEAST_STIFFNESS = 0.3  # eV/Å²
+_FIRST_STEP = 0.1  # Å, at most
 _MOSTLY_OUTSIDE = 0.3  # of the images
 
 
 @dataclass(frozen=True)
 class RoughPath:
-    positions: FloatArray  # (n, n_atoms, 3), at equal steps of action
+    positions: FloatArray  # (n, n_atoms, 3)
     energies: FloatArray  # above the first well
     action: float  # infinite if the surface fails on the way, or has no data there
+    is_settled: bool = True  # if not, the action is only an upper bound
 
 
 def rough_path(space: Space, guess: FloatArray, hopeless: float = np.inf) -> RoughPath:
@@ -28,41 +35,93 @@ def rough_path(space: Space, guess: FloatArray, hopeless: float = np.inf) -> Rou
 
     The search stops early if the action stays above `hopeless`.
     """
-    surface = space.surface
-    masses = surface.molecule.masses
-    path = centred(guess, masses) if surface.is_free else guess.copy()
-    floor = np.linspace(0, space.bias, len(path))
-    weights = space.scale.reshape(-1, 3) ** 2
+    string = _String(space, guess)
+    try:
+        action = string.action()
+        for evaluations in _STAGES:
+            string.relax(evaluations)
+            before, action = action, string.action()
+            if action > hopeless or abs(before - action) < _SETTLED * action:
+                break
+    except EvaluationError:
+        return RoughPath(guess, np.zeros(len(guess)), np.inf)
+    path = without_turning(space.surface, string.path)
+    is_known = np.isfinite(action) and space.surface.outside(path).mean() <= _MOSTLY_OUTSIDE
+    energies = string.heights + string.floor
+    return RoughPath(path, energies, action if is_known else np.inf, action <= hopeless)
 
-    def squared_action(inner: FloatArray) -> tuple[float, FloatArray]:
-        """The sum of squares has the same minimum, and spaces the images by equal action."""
-        path[1:-1] = _FIRST_STEP * inner.reshape(path[1:-1].shape)
-        energies, forces = surface.energy_and_forces(path[1:-1])
-        energies = energies - space.minimum.energy - floor[1:-1]
-        # Each link is measured with its two geometries turned onto each other.
-        arms = centred(path, masses) if surface.is_free else path
+
+class _String:
+    def __init__(self, space: Space, guess: FloatArray) -> None:
+        self._space = space
+        self._weights = space.scale.reshape(-1, 3) ** 2
+        self.path = guess.copy()
+        self.floor = np.linspace(0, space.bias, len(guess))
+        self.heights = np.zeros(len(guess))
+
+    def _links(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return each link with its two geometries turned onto each other, its squared length,
+        and the turn."""
+        surface = self._space.surface
+        masses = surface.molecule.masses
+        arms = centred(self.path, masses) if surface.is_free else self.path
         turns = best_rotation(arms[1:], arms[:-1], masses) if surface.is_free else np.eye(3)
         links = arms[1:] @ turns - arms[:-1]
-        lengths = np.sum(weights * links**2, axis=(1, 2))
-        heights = np.pad(np.abs(energies), 1)
-        momenta = heights[1:] + heights[:-1]
-        tensions = 2 * momenta[:, None, None] * weights * links
-        slopes = (tensions @ turns.mT)[:-1] - tensions[1:]
-        slopes -= (np.sign(energies) * (lengths[1:] + lengths[:-1]))[:, None, None] * forces
-        return (len(path) - 1) * float(momenta @ lengths), (len(path) - 1) * _FIRST_STEP * slopes.ravel()
+        return links, np.sum(self._weights * links**2, axis=(1, 2)), turns
 
-    inner = path[1:-1].ravel() / _FIRST_STEP
-    try:
-        for evaluations in (_FIRST_LOOK, _EVALUATIONS):
-            options = {"maxfun": evaluations, "ftol": 1e-4, "maxcor": 30}
-            best = minimize(squared_action, inner, jac=True, method="L-BFGS-B", options=options)
-            inner = best.x
-            if best.fun > hopeless**2:
-                break
-        path[1:-1] = _FIRST_STEP * inner.reshape(path[1:-1].shape)
-        energies = surface.energy(path) - space.minimum.energy
-    except EvaluationError:
-        return RoughPath(guess, floor, np.inf)
-    is_known = np.isfinite(best.fun) and surface.outside(path).mean() <= _MOSTLY_OUTSIDE
-    action = float(np.sqrt(best.fun)) if is_known else np.inf
-    return RoughPath(without_turning(surface, path), energies, action)
+    def _forces(self) -> FloatArray:
+        energies, forces = self._space.surface.energy_and_forces(self.path[1:-1])
+        self.heights[1:-1] = energies - self._space.minimum.energy - self.floor[1:-1]
+        return forces
+
+    def action(self) -> float:
+        self._forces()
+        momenta = np.sqrt(2 * np.abs(self.heights))
+        return float((momenta[1:] + momenta[:-1]) @ np.sqrt(self._links()[1])) / 2
+
+    def relax(self, evaluations: int) -> None:
+        """Minimise Σ (V + ε) Δq², which has nearly the action's path and spaces its images."""
+        evenness = _EVENNESS * float(np.median(np.abs(self.heights[1:-1])))
+        start = self.path[1:-1].copy()
+        steps = self._natural_steps(evenness)
+
+        def value_and_slopes(amounts: FloatArray) -> tuple[float, FloatArray]:
+            self._place(start, steps, amounts)
+            forces = self._forces()
+            links, lengths, turns = self._links()
+            heights = np.abs(self.heights) + evenness
+            tensions = 2 * (heights[1:] + heights[:-1])[:, None, None] * self._weights * links
+            slopes = (tensions @ turns.mT)[:-1] - tensions[1:]
+            spans = np.sign(self.heights[1:-1]) * (lengths[1:] + lengths[:-1])
+            slopes -= spans[:, None, None] * forces
+            value = float((heights[1:] + heights[:-1]) @ lengths)
+            return value, (slopes.reshape(len(start), 1, -1) @ steps).ravel()
+
+        options = {"maxfun": evaluations, "maxls": 5, "ftol": 1e-5, "gtol": 0}
+        zero = np.zeros(start.size)
+        best = minimize(value_and_slopes, zero, jac=True, method="L-BFGS-B", options=options)
+        self._place(start, steps, best.x)
+
+    def _place(self, start: FloatArray, steps: FloatArray, amounts: FloatArray) -> None:
+        self.path[1:-1] = start + (steps @ amounts.reshape(len(start), -1, 1)).reshape(start.shape)
+
+    def _natural_steps(self, evenness: float) -> FloatArray:
+        """Return the inverse root of a model Hessian for each image. Bonds are far stiffer than
+        what tunnels, and would otherwise set the size of every step."""
+        molecule = self._space.surface.molecule
+        size = 3 * molecule.n_atoms
+        stiffness = np.tile(_LEAST_STIFFNESS * np.eye(size), (len(self.path) - 2, 1, 1))
+        if molecule.n_atoms > 1:
+            pairs = PairGeometry(self.path[1:-1])
+            stretch = pairs.distances / bond_lengths(molecule)[atom_pairs(molecule.n_atoms)]
+            springs = _BOND_STIFFNESS * np.exp(-_BOND_DECAY * np.maximum(stretch - 1, 0))
+            stiffness += pairs.jacobian().mT @ (springs[..., None] * pairs.jacobian())
+        lengths = self._links()[1]
+        heights = np.abs(self.heights) + evenness
+        tension = 2 * (heights[:-2] + 2 * heights[1:-1] + heights[2:])
+        model = (lengths[1:] + lengths[:-1])[:, None, None] * stiffness
+        model += tension[:, None, None] * np.diag(self._weights.ravel())
+        curvatures, axes = np.linalg.eigh(model)
+        # The first step of L-BFGS has unit length.
+        sizes = _FIRST_STEP * np.sqrt(len(model) * curvatures.min() / curvatures)
+        return axes * sizes[:, None] @ axes.mT

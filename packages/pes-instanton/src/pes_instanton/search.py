@@ -312,8 +312,11 @@ class Search:
             self.left_out.append(LeftOut(motions, reason, path.kink.action, splitting))
 
     def _leave_out(self, lead: _Lead, reason: str) -> None:
-        action = lead.rough.action if math.isfinite(lead.rough.action) else None
-        self.left_out.append(LeftOut(describe(self._surface, lead.rough.positions), reason, action))
+        rough = lead.rough
+        action = rough.action if rough.is_settled and math.isfinite(rough.action) else None
+        new = LeftOut(describe(self._surface, rough.positions), reason, action)
+        if action or not any(old.description == new.description for old in self.left_out):
+            self.left_out.append(new)
 
     def _no_well(self) -> NoEquivalentWellError:
         formula = self._surface.molecule.formula
