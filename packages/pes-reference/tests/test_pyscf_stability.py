@@ -54,6 +54,15 @@ def test_a_stable_excited_state_of_ethynyl_is_left_for_the_ground_state():
     assert np.diff(surface("hf/6-31g", "C C H", 2).energy(scan)) == pytest.approx([0, 0], abs=0.12)
 
 
+def test_a_stretched_triplet_couples_its_spins_in_the_lowest_way():
+    """Methylene parts into a quartet and an atom of opposite spin, which the usual guess misses."""
+    positions = np.array([[0, 0, 0], [1.08, 0, 0], [-1.25, 1.35, 0]])
+    mol = gto.M(atom=list(zip("CHH", positions)), basis="6-31g", spin=2, verbose=0)
+    usual = scf.UHF(mol).run()
+    assert usual.stability(return_status=True)[2]
+    assert surface("hf/6-31g", "C H H", 3).energy(positions) / HARTREE < usual.e_tot - 0.01
+
+
 @pytest.mark.parametrize("length", [1.1, 1.6])
 def test_a_singlet_stays_restricted_and_is_stable_by_pyscfs_own_analysis(length):
     mol = gto.M(atom=[("N", place) for place in apart(length)], basis="6-31g", verbose=0)

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from pes_core import EvaluationError
 from pes_data import FloatArray
@@ -33,11 +34,14 @@ _RESOLUTION = 1e-7  # hartree; a descent that is nearly there and so close to a 
 _GRID_RESOLUTION = 2e-5  # the same on a functional's grid, which tells directions apart
 _TELLING_DESCENT = 5e-3  # hartree; a slighter instability only distorts the same state
 _BROKEN_PAIR = 0.7  # excess of <S²>; a bond whose electrons have parted adds 1
+_STRETCHED = 1.35  # times the sum of covalent radii
+_SOFT = 0.25  # a curvature; a closed shell at rest has 0.3 to 0.5
 _GUESSES = ("minao", "huckel", "atom")
 _DEPTHS = (1, 2, 3)  # the orbitals that may hold a hole, counted down from the highest
 _NEAR_STATE = 0.12  # hartree; about the most that a state gains when its orbitals relax
 
 _COARSE_GRID = 0
+_FLAT_ON_A_GRID = -3e-3  # a curvature that the grid alone gives to the turning of an open shell
 _ROUGH_STEPS = 10  # a descent that needs more is in a valley too flat for the coarse grid
 _CLEARLY_STABLE = 0.05  # a curvature above the coarse grid's error, and without a state nearby
 
@@ -65,6 +69,15 @@ def solve_stably(field: Any) -> None:
     _Search(field).run()
 
 
+def _is_coming_apart(mol: Any) -> bool:
+    from pyscf import gto
+    from pyscf.data.radii import COVALENT
+
+    radii = COVALENT[[gto.charge(symbol) for symbol in mol.elements]]
+    is_bond = gto.inter_distance(mol) < _STRETCHED * (radii[:, None] + radii)
+    return bool(connected_components(is_bond)[0] > 1)
+
+
 class _Search:
     def __init__(self, field: Any) -> None:
         from pyscf import dft
@@ -72,6 +85,7 @@ class _Search:
         self._field = field
         is_dft = hasattr(field, "xc")
         self._coarse_grid = dft.Grids(field.mol).set(level=_COARSE_GRID) if is_dft else None
+        self._flat = _FLAT_ON_A_GRID if is_dft else FLAT
         self._resolution = _GRID_RESOLUTION if is_dft else _RESOLUTION
         self._overlap = field.get_ovlp()
         self._stationary_energies: list[float] = []
@@ -108,6 +122,9 @@ class _Search:
         spin = field.mol.spin / 2
         occupied = [orbitals[:, n > 0] for orbitals, n in zip(best.orbitals, field.mo_occ)]
         if field.spin_square(occupied, self._overlap)[0] - spin * (spin + 1) > _BROKEN_PAIR:
+            return True
+        # With two spare electrons, the halves of a bond can couple their spins in several ways.
+        if spin >= 1 and self._curvature < _SOFT and _is_coming_apart(field.mol):
             return True
         if self._curvature > _CLEARLY_STABLE:
             return False
@@ -178,7 +195,7 @@ class _Search:
                 return
             self._stationary_energies.append(point.energy)
             mode = self._softest_mode(point)
-            lower = self._lower_along(mode, point) if mode.curvature < FLAT else None
+            lower = self._lower_along(mode, point) if mode.curvature < self._flat else None
             if lower is None:
                 if self._best is None or point.energy < self._best.energy:
                     self._best = point
