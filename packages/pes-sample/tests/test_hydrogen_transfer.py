@@ -112,7 +112,7 @@ def test_a_dianion_keeps_its_shape_in_fitted_solvent_and_is_refused_in_born():
     structure = Structure.of("ASP-ASP")
     gas, fitted, cosmo, born = (
         load(f"xtb,accuracy=0.1{option}").surface(structure.molecule)
-        for option in ("", ",solvent=octanol", ",epsilon=10,cosmo=true", ",epsilon=10")
+        for option in ("", ",solvent=octanol", ",epsilon=10,cosmo=true", ",epsilon=10,born_radii=cosmo")
     )
     positions = find_conformers(structure, fitted, 1)[0].positions
     ours, independent = (s.energy(positions) - gas.energy(positions) for s in (fitted, cosmo))

@@ -86,7 +86,9 @@ class DeltaModel(Potential):
                 f"corrects {meta['baseline_level']!r}, and opening a file never runs your code. "
                 "Name the baseline yourself: FILE,baseline=python:MODULE:NAME."
             )
-        if baseline.level != meta["baseline_level"]:
+        # The name of the user's own surface does not show all that it computes.
+        is_known_by_name = baseline.is_built_in or baseline.is_fitted
+        if baseline.level != meta["baseline_level"] or not is_known_by_name:
             energy = baseline.surface(witness.molecule, witness.positions).energy(witness.positions)
             if not abs(energy - meta["witness_energy"]) < _SAME_ENERGY:
                 raise InputError(
