@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from ase import Atoms
-from ase.calculators.lj import LennardJones
+from ase.calculators.calculator import Calculator
 
 from pes_core import Potential, Surface
 from pes_core.ase_bridge import AsePotential
@@ -50,4 +50,4 @@ def test_nothing_is_left_from_the_last_geometry(atoms):
 
 def test_another_calculator_is_never_given_a_guessed_state():
     with pytest.raises(UnstatedError):
-        AsePotential(LennardJones(), "any").surface(Molecule.from_symbols("O H"))
+        AsePotential(Calculator(), "any").surface(Molecule.from_symbols("O H"))

@@ -46,6 +46,7 @@ def test_ase_optimises_on_our_potential():
 
 def test_the_calculator_follows_the_charge():
     atoms = Atoms("OH", [[0, 0, 0], [0, 0, 1]], calculator=load("xtb").calculator())
+    atoms.info["charge"] = 0
     neutral = atoms.get_potential_energy()
     atoms.info["charge"] = -1
     anion = load("xtb").surface(Molecule([8, 1], charge=-1)).energy(atoms.positions)

@@ -75,7 +75,7 @@ def test_demonstration_barriers_and_defects(shared_data):
         "inter2": (3.3522, 3.4391),
     }
     paths = Dataset.from_frames(f for name in expected for f in systems[name].path(system=name))
-    paths = label(load("xtb,epsilon=10,accuracy=0.1"), paths).data
+    paths = label(load("xtb,epsilon=10,born_radii=cosmo,accuracy=0.1"), paths).data
     for name, rows in whole_paths(paths).items():
         assert scan_barriers(paths.energies[rows]) == pytest.approx(expected[name], abs=2e-4)
 
@@ -112,7 +112,12 @@ def test_a_dianion_keeps_its_shape_in_fitted_solvent_and_is_refused_in_born():
     structure = Structure.of("ASP-ASP")
     gas, fitted, cosmo, born = (
         load(f"xtb,accuracy=0.1{option}").surface(structure.molecule)
-        for option in ("", ",solvent=octanol", ",epsilon=10,cosmo=true", ",epsilon=10,born_radii=cosmo")
+        for option in (
+            "",
+            ",solvent=octanol",
+            ",epsilon=10,cosmo=true",
+            ",epsilon=10,born_radii=cosmo",
+        )
     )
     positions = find_conformers(structure, fitted, 1)[0].positions
     ours, independent = (s.energy(positions) - gas.energy(positions) for s in (fitted, cosmo))
@@ -309,7 +314,9 @@ def test_true_barrier_of_methane_and_methyl():
     positions = np.vstack(
         [[[0, 0, -1.4], [0, 0, -0.3], [0, 0, 1.4]], -fan - [0, 0, 1.4], fan + np.array([0, 0, 1.4])]
     )
-    system = Transfer(Molecule([6, 1, 6] + [1] * 6), positions, 1, 0, 2, np.array([0, 0, 0.3]))
+    system = Transfer(
+        Molecule([6, 1, 6] + [1] * 6, charge=0), positions, 1, 0, 2, np.array([0, 0, 0.3])
+    )
     found = true_barrier(load("xtb").surface(system.molecule), system)
     assert (
         found.heights[0] == pytest.approx(found.heights[1], abs=5e-3)

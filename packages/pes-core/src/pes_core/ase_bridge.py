@@ -13,6 +13,11 @@ from pes_data import FloatArray, InputError, Molecule
 from pes_data.ase_atoms import molecule_of, to_atoms
 from pes_data.state import State
 
+# ASE's own classical models. Any other calculator may read the charge and spin.
+_WITHOUT_ELECTRONS = {
+    f"ase.calculators.{name}" for name in ("emt", "eam", "lj", "morse", "harmonic")
+}
+
 
 class PotentialCalculator(Calculator):
     """Any potential for ASE. It binds again whenever elements, charge or spin change."""
@@ -78,6 +83,8 @@ class _AseSurface(Surface):
     is_costly = True
 
     def __init__(self, molecule: Molecule, calculator: BaseCalculator) -> None:
+        if type(calculator).__module__ in _WITHOUT_ELECTRONS:
+            molecule = molecule.in_state(State(molecule.charge, molecule.multiplicity))
         super().__init__(molecule.settled())
         self.has_forces = "forces" in calculator.implemented_properties
         self._atoms = to_atoms(molecule, np.zeros((molecule.n_atoms, 3)))
