@@ -5,7 +5,7 @@ from ase.calculators.calculator import Calculator
 
 from pes_core import Potential, Surface
 from pes_core.ase_bridge import AsePotential
-from pes_data import Molecule, UnstatedError
+from pes_data import InputError, Molecule, UnstatedError
 
 
 class Telltale(Potential):
@@ -38,6 +38,14 @@ def test_the_calculator_follows_the_state_of_the_atoms(atoms):
     assert atoms.get_potential_energy() == 3
     atoms.info.update(charge=1, spin=2)
     assert atoms.get_potential_energy() == 12
+
+
+def test_the_calculator_obeys_its_settings(atoms):
+    atoms.get_potential_energy()
+    atoms.calc.set(charge=2)
+    assert atoms.get_potential_energy() == 21
+    with pytest.raises(InputError, match="uhf"):
+        atoms.calc.set(uhf=2)
 
 
 def test_nothing_is_left_from_the_last_geometry(atoms):

@@ -42,6 +42,8 @@ def test_an_energy_before_other_numbers():
         "i = 1, time = 0.500, E = -76.3321",
         "SCF Done: E(RHF) = -76.3321 A.U. after 9 cycles",
         "-76.3321 charge 0",
+        "SCF -76.3321 zero-point energy 0.051",
+        "Total energy: -76.3321",
     ],
 )
 def test_a_stated_unit_finds_the_energy(parse, comment):
@@ -62,6 +64,24 @@ def test_numbers_that_may_be_the_energy_are_never_dropped(parse, comment, key):
     with pytest.raises(InputError, match="--energy-key"):
         parse(comment, energy_unit="eV")
     assert parse(comment, energy_unit="eV", energy_key=key).energies.tolist() == [0.25] * 4
+
+
+@pytest.mark.parametrize(
+    ("comment", "message"),
+    [
+        ("Energy: -76,3321", "decimals with a point"),
+        ("1.20 -5.07", "--energy-key"),
+        ("total energy = -76.2 potential = -76.3", "--energy-key"),
+    ],
+)
+def test_a_doubtful_energy_is_refused(parse, comment, message):
+    with pytest.raises(InputError, match=message):
+        parse(comment, energy_unit="hartree")
+
+
+def test_another_kind_of_energy_is_not_the_label(parse):
+    data = parse("E(S0) = -76.3321 Eh, excitation energy: 7.0 eV")
+    assert data[0].energy / HARTREE == pytest.approx(-76.3321)
 
 
 def test_a_geometry_needs_no_energy(parse):

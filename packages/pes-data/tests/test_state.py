@@ -6,6 +6,7 @@ import ase.build
 import ase.io
 import numpy as np
 import pytest
+from ase.calculators.lj import LennardJones
 
 from pes_data import Dataset, Frame, InputError, Molecule, UnstatedError, read, read_all, write
 from pes_data.ase_atoms import molecule_of, to_atoms
@@ -63,6 +64,12 @@ def test_files_of_other_programs(name, species):
                 "charge=-1 spin=1",
                 "charge=-1 spin=0",
                 "$chrg -1",
+                '{"charge": -1, "multiplicity": 1}',
+                "charge and multiplicity = -1 1",
+                "Charge/Multiplicity: -1 1",
+                "xtb --chrg -1 --uhf 0",
+                "charge=-1;mult=1",
+                "q=-1",
             ]
         ),
         *(
@@ -85,6 +92,9 @@ def test_files_of_other_programs(name, species):
         ),
         ("CH2", "singlet-triplet crossing, step 3, uhf=T", 0, 1),
         ("CH2", "charge +1", 1, 2),
+        ("CH2", "q=+1 S=3/2", 1, 4),
+        ("CH2", "Mulliken charge 0.25 on C, a cation-pi monomer", 0, 1),
+        ("CH2", "doublet of doublets in NMR", 0, 1),
     ],
 )
 def test_spellings(parse, name, comment, charge, multiplicity, copies):
@@ -99,6 +109,9 @@ def test_spellings(parse, name, comment, charge, multiplicity, copies):
         ("CH2", "spin=2", "State the charge"),
         ("CH2", "methylene cation", "State the charge"),
         ("CH2", "CH2+ at its minimum", "State the charge"),
+        ("CH2", "[CH2]+", "State the charge"),
+        ("CH2", "1 2 methylene", "State the charge"),
+        ("CH2", "S0 minimum, start for triplet search", "no multiplicity"),
         ("OH", "spin=0", "cannot have multiplicity 1"),
     ],
 )
@@ -178,6 +191,21 @@ def test_ase_says_the_same_in_memory_and_in_files(tmp_path, name):
     oxygen = ase.build.molecule("O2")
     ase.io.write(tmp_path / name, oxygen)
     assert molecule_of(oxygen) == read(tmp_path / name).molecule == Molecule([8, 8], None, 0, 3)
+
+
+@pytest.mark.parametrize("name", ["a.traj", "a.db"])
+def test_labels_have_the_state_that_their_calculator_was_set_to(tmp_path, name):
+    atoms = ase.build.molecule("H2CO")
+    atoms.calc = LennardJones(multiplicity=3)
+    atoms.get_potential_energy()
+    ase.io.write(tmp_path / name, atoms)
+    assert read(tmp_path / name).molecule.multiplicity == 3
+
+
+def test_a_charge_in_the_first_frame_alone_is_asked_about(tmp_path):
+    (tmp_path / "a.xyz").write_text(f"3\ncharge=2\n{ATOMS['CH2']}3\n\n{ATOMS['CH2']}")
+    with pytest.raises(UnstatedError, match="for some frames"):
+        read(tmp_path / "a.xyz")
 
 
 def test_atoms_carry_the_keys_that_other_models_read(tmp_path):

@@ -128,3 +128,12 @@ def test_refinement_labels_holes_and_resumes(tmp_path):
     assert refined.data.columns["reason"].tolist() == 2 * ["start"] + 3 * ["A hole"]
     with pytest.raises(ConvergenceError, match="after 2 rounds"):
         run(max_rounds=2)
+
+
+def test_a_label_with_a_changed_digit_is_computed_again(tmp_path):
+    path = tmp_path / "labels.jsonl"
+    data = Dataset.from_arrays(Molecule([1, 9]), [[[0, 0, 0], [0, 0, 0.9]]])
+    energy = label(load("xtb"), data, store=LabelStore(path)).data[0].energy
+    path.write_text(path.read_text().replace(repr(energy), repr(energy + 1)))
+    again = label(load("xtb"), data, store=LabelStore(path))
+    assert (again.computed, again.data[0].energy) == (1, energy)

@@ -25,13 +25,20 @@ class PotentialCalculator(Calculator):
     implemented_properties = ["energy", "free_energy", "forces", "dipole"]  # noqa: RUF012
 
     def __init__(self, potential: Potential, charge: int | None, multiplicity: int | None) -> None:
-        super().__init__()
         self._potential = potential
-        self._given = State(charge, multiplicity)
         self._surface: Surface | None = None
+        super().__init__()
+        self.set(charge=charge, multiplicity=multiplicity)
+
+    def set(self, **settings: Any) -> dict[str, Any]:
+        """Change the charge or the multiplicity. There is nothing else to set."""
+        if unknown := settings.keys() - {"charge", "multiplicity"}:
+            raise InputError(f"This calculator takes a charge and a multiplicity, not {unknown}.")
+        return super().set(**settings)
 
     def _molecule(self, atoms: Atoms) -> Molecule:
-        molecule = molecule_of(atoms, self._given)
+        given = State(self.parameters.get("charge"), self.parameters.get("multiplicity"))
+        molecule = molecule_of(atoms, given)
         own = self._potential.molecule
         if own is None or own.formula != molecule.formula:
             return molecule

@@ -108,8 +108,9 @@ def check_geometries(data: Dataset, length_unit_stated: bool) -> None:
             radii[numbers == 1] = 0.37  # as in H2; the usual radius is for bonds to other atoms
             shortest.append((distance / (radii + radii[neighbour.astype(int)])).min(axis=1))
     if shortest and not length_unit_stated:
-        stretch = float(np.median(np.concatenate(shortest)))
-        if stretch > 1.45:
+        least, stretch = np.quantile(np.concatenate(shortest), [0.05, 0.5])
+        # A grid out to long bonds has short ones too.
+        if stretch > 1.45 and least > 1.15:
             raise InputError(
                 f"even the shortest bonds are {stretch:.1f} times their usual length. If the "
                 "coordinates are in bohr, pass --length-unit bohr; if they are right, "

@@ -80,9 +80,10 @@ def _require_one_state(parts: Sequence[tuple[object, Dataset]]) -> None:
     for name, molecule in molecules:
         if molecule.state.charge is None and molecule.state.multiplicity is None:
             other_name, other = unusual.get(molecule.formula, (None, None))
-            if other and other_name != name:
+            if other:
                 raise UnstatedError(
-                    f"{name} states no charge or spin, and {other_name} holds {other}. State them."
+                    f"{name} states no charge or spin for some frames, and {other_name} holds "
+                    f"{other}. State them."
                 )
 
 

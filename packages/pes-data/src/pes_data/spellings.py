@@ -25,18 +25,27 @@ _MEANINGS = {"charge": _CHARGE, "multiplicity": _MULTIPLICITY, "unpaired": _UNPA
 _SPIN_WORDS = ("singlet", "doublet", "triplet", "quartet", "quintet", "sextet", "septet", "octet")
 _SPIN_WORD = re.compile(rf"(?<![\w/-])({'|'.join(_SPIN_WORDS)})(?![\w/-])", re.I)
 _PHRASE = re.compile(
-    rf"(?<![^\s,;(\[#$])({'|'.join(_MEANINGS.values()).replace(' ?', '[ _-]?')})"
-    r"(?:\s*:\s*|\s+(?:of\s+|is\s+)?)"
-    r"(\d/2|[-+−]?\d{1,2}(?:\.\d+)?[-+]?)(?=\.?(?:[\s,;)\]]|$))",
+    rf"(?<![^\s,;(\[#${{\"'-])({'|'.join(_MEANINGS.values()).replace(' ?', '[ _-]?')})"
+    r"(?:[\"']?\s*:\s*|\s+(?:of\s+|is\s+)?)"
+    r"(\d/2|[-+−]?\d{1,2}(?:\.[05]0*)?[-+]?)(?=\.?(?:[\s,;)\]}]|$))",
     re.I,
 )
 # As in an input for Gaussian or ORCA.
 _CHARGE_AND_MULTIPLICITY = re.compile(r"(?:\*\s*xyz\s+)?([-+−]?\d)[\s,;]+([1-9])", re.I)
+_HABITS = {
+    re.compile(
+        rf"\bcharge(?:\s*[/,&]\s*| and )(?:{_MULTIPLICITY}|spin)\s*[:=]?\s*([-+]?\d)[\s,/]+(\d)\b",
+        re.I,
+    ): r"charge=\1 multiplicity=\2",
+    re.compile(r"\b[qQ]\s*=\s*([-+]\d)(?![.\d])"): r"charge=\1",
+    re.compile(r"\bS\s*=\s*(\d/2)\b"): r"spin=\1",
+}
 # These tell of an ion, but not surely of its charge: a sulfate anion has two.
 _ION = re.compile(
-    r"\b(?i:(?:di|tri)?(?:anion|cation)(?:ic)?)\b"
-    r"|(?<!\S)(?:[A-Z][a-z]?\d{0,3}){1,12}\^?\d?[-+⁺⁻]{1,2}(?!\S)"
+    r"\b(?i:(?:di|tri)?(?:anion|cation)(?:ic)?)(?![\w-])"
+    r"|(?<!\S)[\[(]?(?:[A-Z][a-z]?\d{0,3}){1,12}[\])]?\^?\d?[-+⁺⁻]{1,2}(?!\S)"
     r"|^[-+]\d$"
+    r"|^(?!0 1 )[-+]?\d [1-9](?= [A-Za-z])"
 )
 
 # Columns with a value for each atom: ASE's inputs first, then calculators' results.
@@ -45,6 +54,7 @@ _MOMENT_COLUMNS = ("initial_magmoms", "magmoms")
 _MASS_COLUMNS = ("masses", "mass")
 _ISOTOPE_COLUMNS = ("isotopes", "isotope", "mass_numbers", "mass_number")
 ATOM_COLUMNS = (*_CHARGE_COLUMNS, *_MOMENT_COLUMNS, *_MASS_COLUMNS, *_ISOTOPE_COLUMNS)
+_WORDS_OF_A_NAME = 4
 _WHOLE = 0.02  # e; rounded partial charges add up to a whole number within this
 
 
@@ -97,12 +107,19 @@ def stated_molecule(
 
     multiplicity = _multiplicity(said, int(atoms.numbers.sum()), known_charge)
     if multiplicity is None and len(words := set(_SPIN_WORD.findall(title.lower()))) == 1:
-        multiplicity = 1 + _SPIN_WORDS.index(words.pop())
+        multiplicity = _multiplicity_of_word(words.pop(), title, given)
     if multiplicity is None and (moment := _column_sum(columns, _MOMENT_COLUMNS)) is not None:
         multiplicity = 1 + abs(moment)
 
     state = State(charge, multiplicity).with_options(given, labelled)
     return Molecule(atoms.numbers, _masses(atoms, columns), state.charge, state.multiplicity)
+
+
+def with_usual_keys(comment: str) -> str:
+    """Rewrite `Charge/Multiplicity: 0 3`, `q=+1` and `S=1/2` with the usual keys."""
+    for habit, usual in _HABITS.items():
+        comment = habit.sub(usual, comment)
+    return comment
 
 
 def is_only_state(title: str) -> bool:
@@ -183,6 +200,16 @@ def _multiplicity_of_spin(spin: float, protons: int, charge: int | None) -> int:
             "neutral molecule. State the charge."
         )
     return round(abs(spin) + 1)
+
+
+def _multiplicity_of_word(word: str, title: str, given: State) -> int | None:
+    """A name such as `triplet methylene` states the spin. A sentence may mean something else."""
+    multiplicity = 1 + _SPIN_WORDS.index(word)
+    if len(title.split()) <= _WORDS_OF_A_NAME:
+        return multiplicity
+    if multiplicity > 2 and given.multiplicity is None:
+        raise UnstatedError(f"the comment has {word!r}, but no multiplicity. State it.")
+    return None
 
 
 def _column_sum(columns: Mapping[str, Any], names: tuple[str, ...]) -> int | None:

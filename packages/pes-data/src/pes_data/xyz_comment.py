@@ -7,14 +7,23 @@ from typing import Any
 from pes_data import xyz_syntax
 from pes_data.elements import total_energy_estimate
 from pes_data.errors import InputError
-from pes_data.spellings import without_state
+from pes_data.spellings import with_usual_keys, without_state
 from pes_data.units import HARTREE
 
 _NUMBER = re.compile(r"(?<![\w.*^/+−-])[-+−]?(?:\d+\.?\d*|\.\d+)(?:[ed][-+]?\d+)?(?![\w.])", re.I)
-_BEFORE_ENERGY = re.compile(r"(?:^|[\s(])(?:energy|e|e_?tot|e_?pot|e\(\S+\)|scf done)[\s:]*$", re.I)
+_BEFORE_ENERGY = re.compile(
+    r"(?:^|[\s(])(?:(?:total_|potential_)?energy|e|e_?tot|e_?pot|e\(\S+\)|scf done)[\s:]*$", re.I
+)
 _ENERGY_UNIT = re.compile(
     r"[\s(\[]*(hartrees?|ha|eh|a\.?u\.?|m?ev|k(?:cal|j)/mol|cm-1)(?![\w/])", re.I
 )
+_KIND_OF_ENERGY = re.compile(
+    r"\b(total|potential|kinetic|free|point|excitation|thermal|correlation|exchange|dispersion"
+    r"|solvation|repulsion|ionisation|ionization|orbital|collision|gibbs)\s+(energy)",
+    re.I,
+)
+_NEXT_KEY = re.compile(r"([,;])(?=[a-z_]\w*\s*=)", re.I)
+_DECIMAL_COMMA = re.compile(r",\d")
 _IN_HARTREE = re.compile(r"^energy:\s*\S+ gnorm:|^coordinates from orca-job", re.I)  # xtb, ORCA
 _BOHR = re.compile(r"(?<!/)(?<!per )\bbohrs?\b", re.I)
 _IN_BOHR = re.compile(r"(?:^|\bin |\bunits?:? |[(\[])bohrs?(?:$|[\s.,;)\]])", re.I)
@@ -25,6 +34,14 @@ _QM9_COLUMNS = (
     "A", "B", "C", "mu", "alpha", "homo", "lumo", "gap", "r2", "zpve", "U0", "U", "H", "G", "Cv",
 )  # fmt: skip
 _LIKE_A_TOTAL = 0.1  # the estimate of a total energy is good to this share, but for hydrogen
+
+
+def tidied(comment: str) -> str:
+    """Give a typed comment the spelling of keys. That of extxyz is left as it is."""
+    if "properties=" in comment.lower() or '="' in comment:
+        return comment
+    comment = _NEXT_KEY.sub(r"\1 ", comment)
+    return with_usual_keys(_KIND_OF_ENERGY.sub(r"\1_\2", comment))
 
 
 def keys_and_title(comment: str) -> tuple[dict[str, Any], str]:
@@ -104,6 +121,8 @@ def energy_in(
     named = [match for match in found if _BEFORE_ENERGY.search(title[: match.start()])]
     if not named and found and not found[0].start() and _ENERGY_UNIT.match(title, found[0].end()):
         named = found[:1]
+    if len(named) == 1 and named[0] not in reals and _DECIMAL_COMMA.match(title, named[0].end()):
+        return title[named[0].start() :].split()[0], None  # to be refused as a number
     if len(named) == 1:
         written = _ENERGY_UNIT.match(title, named[0].end())
         return named[0][0], written[1] if written else None
@@ -114,7 +133,7 @@ def energy_in(
         return None, None
     totals = [match for match in reals if unit and _is_like_a_total(match[0], unit, numbers)]
     if is_all_numbers(title):
-        leads = reals[0] is found[0] and (not totals or totals[0] is found[0])
+        leads = reals[0] is found[0] and not _has_a_rival(reals, totals, unit)
         if leads or len(reals) == 1 or unit is None:
             return reals[0][0], None
     if unit is None:
@@ -125,6 +144,16 @@ def energy_in(
         f"the comment {title[:60]!r} does not say which number is the energy. Give its place "
         "among the numbers, counted from 0, with --energy-key."
     )
+
+
+def _has_a_rival(
+    reals: list[re.Match[str]], totals: list[re.Match[str]], unit: float | None
+) -> bool:
+    """Whether a later number looks more like an energy than the first, as after a distance."""
+    if totals:
+        return totals[0] is not reals[0]
+    first, *others = (xyz_syntax.number(match[0]) * (unit or 0) for match in reals)
+    return first > 0 and min(others, default=0) < -HARTREE
 
 
 def _is_like_a_total(text: str, unit: float, numbers: Sequence[int]) -> bool:

@@ -21,7 +21,10 @@ _PLAIN = "species:S:1:pos:R:3"
 _SOURCE = "(ref|dft|qm|xtb|tot|total)"
 _ENERGY_KEY = re.compile(f"{_SOURCE}_?energy|energy_{_SOURCE}", re.I)
 _FORCES_KEY = re.compile(f"force|gradients?|{_SOURCE}_?forces?|forces?_{_SOURCE}", re.I)
-_SHORT_ENERGY_KEY = re.compile(r"e|e_?(tot|pot)|potential_?energy|e\(\S+\)", re.I)
+# With a unit for it, shorter keys count too.
+_ANY_ENERGY_KEY = re.compile(
+    rf"{_ENERGY_KEY.pattern}|e|e_?(tot|pot)|potential(_?energy)?|e\(\S+\)", re.I
+)
 _VACUUM = 6.0  # Å between periodic images, beyond which a molecule counts as isolated
 
 
@@ -75,13 +78,14 @@ def _require_energy_used(data: Dataset) -> None:
 def _frame(
     block: xyz_syntax.Block, options: ReadOptions
 ) -> tuple[Frame, Any, set[str], Meaning | None]:
-    keys, title = xyz_comment.keys_and_title(block.comment)
+    comment = xyz_comment.tidied(block.comment)
+    keys, title = xyz_comment.keys_and_title(comment)
     properties = _take(keys, "properties")
     table = _atom_table(block.rows, properties)
     layout = {
         name.lower(): columns for name, columns in _layout(str(properties or _PLAIN))[0].items()
     }
-    is_regular = "species" in layout and "pos" in layout
+    is_regular = "species" in layout and "pos" in layout and comment == block.comment
     is_regular &= not set(layout) & set(spellings.ATOM_COLUMNS)
     length_unit = stated_unit("length", options.length_unit, keys)
     if length_unit is None:
@@ -177,9 +181,8 @@ def _energy(keys: dict[str, Any], title: str, atoms: Molecule, options: ReadOpti
             raise InputError(f"the comment has {len(numbers)} number(s), counted from 0.")
         return _Energy(numbers[int(chosen)], unit, None, title)
 
-    key = _label_key(keys, chosen, "energy", _ENERGY_KEY, "--energy-key")
-    if key not in keys and unit:
-        key = _label_key(keys, None, "energy", _SHORT_ENERGY_KEY, "--energy-key")
+    others = _ANY_ENERGY_KEY if unit or xyz_comment.unit_leading(title) else _ENERGY_KEY
+    key = _label_key(keys, chosen, "energy", others, "--energy-key")
     if key in keys:
         unit = _with_written_unit(unit, xyz_comment.unit_leading(title))
         return _Energy(keys.pop(key), unit, key, title)

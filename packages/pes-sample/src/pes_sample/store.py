@@ -6,6 +6,7 @@ import math
 import os
 import re
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -104,7 +105,11 @@ class LabelStore:
         """Keep entries under their keys. With its geometry, a line is of use on its own."""
         if self.path:
             about = {**subject._asdict(), "variant": variant._asdict()}
-            self._append(self.path, [{"key": key, **entry, **about} for key, entry in results])
+            lines = [
+                {"key": key, **entry, **about, "check": _checksum(key, entry)}
+                for key, entry in results
+            ]
+            self._append(self.path, lines)
         self._subjects[subject].setdefault(variant, {}).update(results)
         self.tried.update((variant, key) for key, _ in results)
 
@@ -145,6 +150,8 @@ class LabelStore:
         if variant and not isinstance(variant.edition, int):
             raise TypeError("The edition is not a whole number.")
         entry = _checked_entry(line, len(subject.numbers))
+        if "check" in line and line["check"] != _checksum(line["key"], entry):
+            raise ValueError("A digit has changed.")
         self._subjects[subject].setdefault(variant, {})[line["key"]] = entry
 
     def _append(self, path: Path, lines: list[dict[str, Any]]) -> None:
@@ -164,6 +171,14 @@ class LabelStore:
                 f"Cannot add to {path}: {error.strerror}. The labels stored so far are kept, and "
                 "the same run goes on from them once there is room."
             ) from error
+
+
+def _checksum(key: str, entry: Entry) -> int:
+    checksum = zlib.crc32(key.encode())
+    for name in ("energy", "forces", "dipole"):
+        if entry.get(name) is not None:
+            checksum = zlib.crc32(np.array(entry[name], "<f8").tobytes(), checksum)
+    return checksum
 
 
 def _is_unfinished_header(line: str) -> bool:
