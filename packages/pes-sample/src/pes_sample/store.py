@@ -174,7 +174,7 @@ class LabelStore:
 
 
 def _checksum(key: str, entry: Entry) -> int:
-    checksum = zlib.crc32(key.encode())
+    checksum = zlib.crc32(str(key).encode())
     for name in ("energy", "forces", "dipole"):
         if entry.get(name) is not None:
             checksum = zlib.crc32(np.array(entry[name], "<f8").tobytes(), checksum)
