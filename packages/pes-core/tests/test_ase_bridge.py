@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from ase import Atoms
-from ase.calculators.lj import LennardJones
+from ase.calculators.calculator import Calculator
 
 from pes_core import Potential, Surface
 from pes_core.ase_bridge import AsePotential
-from pes_data import Molecule, UnstatedError
+from pes_data import InputError, Molecule, UnstatedError
 
 
 class Telltale(Potential):
@@ -40,6 +40,14 @@ def test_the_calculator_follows_the_state_of_the_atoms(atoms):
     assert atoms.get_potential_energy() == 12
 
 
+def test_the_calculator_obeys_its_settings(atoms):
+    atoms.get_potential_energy()
+    atoms.calc.set(charge=2)
+    assert atoms.get_potential_energy() == 21
+    with pytest.raises(InputError, match="uhf"):
+        atoms.calc.set(uhf=2)
+
+
 def test_nothing_is_left_from_the_last_geometry(atoms):
     atoms.get_properties(["forces", "dipole"])
     atoms.positions[1] += 0.1
@@ -50,4 +58,4 @@ def test_nothing_is_left_from_the_last_geometry(atoms):
 
 def test_another_calculator_is_never_given_a_guessed_state():
     with pytest.raises(UnstatedError):
-        AsePotential(LennardJones(), "any").surface(Molecule.from_symbols("O H"))
+        AsePotential(Calculator(), "any").surface(Molecule.from_symbols("O H"))

@@ -13,6 +13,11 @@ from pes_data import FloatArray, InputError, Molecule
 from pes_data.ase_atoms import molecule_of, to_atoms
 from pes_data.state import State
 
+# ASE's own classical models. Any other calculator may read the charge and spin.
+_WITHOUT_ELECTRONS = {
+    f"ase.calculators.{name}" for name in ("emt", "eam", "lj", "morse", "harmonic")
+}
+
 
 class PotentialCalculator(Calculator):
     """Any potential for ASE. It binds again whenever elements, charge or spin change."""
@@ -20,13 +25,20 @@ class PotentialCalculator(Calculator):
     implemented_properties = ["energy", "free_energy", "forces", "dipole"]  # noqa: RUF012
 
     def __init__(self, potential: Potential, charge: int | None, multiplicity: int | None) -> None:
-        super().__init__()
         self._potential = potential
-        self._given = State(charge, multiplicity)
         self._surface: Surface | None = None
+        super().__init__()
+        self.set(charge=charge, multiplicity=multiplicity)
+
+    def set(self, **settings: Any) -> dict[str, Any]:
+        """Change the charge or the multiplicity. There is nothing else to set."""
+        if unknown := settings.keys() - {"charge", "multiplicity"}:
+            raise InputError(f"This calculator takes a charge and a multiplicity, not {unknown}.")
+        return super().set(**settings)
 
     def _molecule(self, atoms: Atoms) -> Molecule:
-        molecule = molecule_of(atoms, self._given)
+        given = State(self.parameters.get("charge"), self.parameters.get("multiplicity"))
+        molecule = molecule_of(atoms, given)
         own = self._potential.molecule
         if own is None or own.formula != molecule.formula:
             return molecule
@@ -78,6 +90,8 @@ class _AseSurface(Surface):
     is_costly = True
 
     def __init__(self, molecule: Molecule, calculator: BaseCalculator) -> None:
+        if type(calculator).__module__ in _WITHOUT_ELECTRONS:
+            molecule = molecule.in_state(State(molecule.charge, molecule.multiplicity))
         super().__init__(molecule.settled())
         self.has_forces = "forces" in calculator.implemented_properties
         self._atoms = to_atoms(molecule, np.zeros((molecule.n_atoms, 3)))
