@@ -1,8 +1,10 @@
 """Model surfaces whose exact levels are known from grids."""
 
 import numpy as np
+from scipy.linalg import eigvalsh
 
 from pes_core import Surface
+from pes_core.modes import QUANTUM
 from pes_data import Molecule
 from pes_data.units import BOHR, HARTREE
 from pes_reference.wells import ENERGY_UNIT, LENGTH_UNIT
@@ -52,3 +54,50 @@ class Triatomic(ByComplexSteps):
         stretch = (first + second) / 2 - 2.2 - 0.1 * u
         bend = across - 3.4 - 0.2 * u
         return self.strength * HARTREE * (0.012 * u**2 + 0.15 * stretch**2 + 0.05 * bend**2)
+
+
+class AtomAndDiatom(ByComplexSteps):
+    """Springs in Jacobi's r and R, and a barrier times sin²θ: two linear wells, a bent path."""
+
+    LENGTHS = (1.0, 2.5)  # Å
+    SPRINGS = (40.0, 30.0)  # eV/Å²
+    START = np.array([[0, 0, -0.5], [0.05, 0, 0.5], [0, 0, 2.5]])
+
+    def __init__(self, barrier):
+        super().__init__(Molecule([1, 1, 9], charge=0))
+        self.barrier = barrier
+
+    def formula(self, positions):
+        bond = positions[..., 1, :] - positions[..., 0, :]
+        reach = positions[..., 2, :] - positions[..., :2, :].mean(axis=-2)
+        r, big_r = (np.sqrt(np.sum(vector**2, axis=-1)) for vector in (bond, reach))
+        cosine = np.sum(bond * reach, axis=-1) / (r * big_r)
+        springs = sum(
+            k * (x - x0) ** 2 / 2 for k, x, x0 in zip(self.SPRINGS, (r, big_r), self.LENGTHS)
+        )
+        return springs + self.barrier * (1 - cosine**2)
+
+    def exact_splitting(self, points=7, waves=30):
+        """In eV, for J = 0: Legendre polynomials in θ and oscillators in both lengths."""
+        hydrogen, _, fluorine = self.molecule.masses
+        masses = (hydrogen / 2, 2 * hydrogen * fluorine / (2 * hydrogen + fluorine))
+        radial, inertia = [], []
+        for mass, spring, length in zip(masses, self.SPRINGS, self.LENGTHS):
+            quantum = QUANTUM * np.sqrt(spring / mass)
+            raising = np.diag(np.sqrt(np.arange(1, points)), 1)
+            shifts, axes = np.linalg.eigh((raising + raising.T) * np.sqrt(quantum / (2 * spring)))
+            radial.append(np.diag(quantum * np.arange(points)))
+            inertia.append(axes * (QUANTUM**2 / (2 * mass * (length + shifts) ** 2)) @ axes.T)
+        one = np.eye(points)
+        stretch, rotation = (np.kron(a, one) + np.kron(one, b) for a, b in (radial, inertia))
+        j = np.arange(waves + 1)
+        cosine = np.diag(j[1:] / np.sqrt(4 * j[1:] ** 2 - 1), 1)
+        bend = self.barrier * (np.eye(waves + 1) - (cosine + cosine.T) @ (cosine + cosine.T))
+        lowest = []
+        for parity in (0, 1):
+            rows = j[parity:waves:2]
+            matrix = np.kron(np.eye(len(rows)), stretch)
+            matrix += np.kron(np.diag(rows * (rows + 1.0)), rotation)
+            matrix += np.kron(bend[np.ix_(rows, rows)], np.eye(points**2))
+            lowest.append(eigvalsh(matrix, subset_by_index=(0, 0))[0])
+        return lowest[1] - lowest[0]

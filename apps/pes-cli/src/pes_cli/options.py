@@ -107,17 +107,23 @@ class GeometryOptions:
 
     def read_like(self, path: Path, molecule: "Molecule") -> "FloatArray":
         """Return the positions in a second file of the same atoms."""
-        from pes_data import InputError
-        from pes_data.state import State
-
         frame = replace(self, frame=None, isotope=None).read(path)
-        if frame.molecule.symbols != molecule.symbols:
-            raise InputError(
-                f"{path}: must list the same atoms in the same order: {' '.join(molecule.symbols)}."
-            )
-        if frame.molecule.state != State() and frame.molecule.species != molecule.species:
-            raise InputError(f"{path}: holds {frame.molecule}, not {molecule}.")
+        _require_like(path, frame.molecule, molecule)
         return frame.positions
+
+    def read_all_like(self, path: Path, molecule: "Molecule") -> "FloatArray":
+        """Return every frame's positions in such a file."""
+        from pes_data import read
+
+        data = read(
+            path,
+            length_unit=self.length_unit,
+            charge=self.charge,
+            multiplicity=self.multiplicity,
+            labels=False,
+        )
+        _require_like(path, data.molecule, molecule)
+        return data.positions
 
     def bind(
         self, surface: str, path: Path, workers: "Executor | None" = None
@@ -132,6 +138,18 @@ class GeometryOptions:
             return in_parallel(potential, frame.molecule, frame.positions, workers), frame.positions
         except InputError as error:
             raise error.within(path) from error
+
+
+def _require_like(path: Path, found: "Molecule", molecule: "Molecule") -> None:
+    from pes_data import InputError
+    from pes_data.state import State
+
+    if found.symbols != molecule.symbols:
+        raise InputError(
+            f"{path}: must list the same atoms in the same order: {' '.join(molecule.symbols)}."
+        )
+    if found.state != State() and found.species != molecule.species:
+        raise InputError(f"{path}: holds {found}, not {molecule}.")
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ def tunnel(
             template or "",
             pretrained or "",
             *(results or ()),
-            *(settings.well or ()),
+            *settings.files,
         ],
     )
     use_threads(threads)
@@ -126,12 +126,13 @@ def tunnel(
     )
     plan = Plan(
         start,
-        [geometry.read_like(path, start.molecule) for path in settings.well or ()],
+        settings.named(geometry, start.molecule),
         low,
         HighOptions(high, source, results or (), skip_missing, template),
         Goal(budget, target / 100, select, seed),
         settings.temperature,
         settings.beads,
+        not settings.leading_order,
         scheduler,
         Transfer(pretrained, max_minutes, copies) if is_transfer else None,
     )
@@ -153,7 +154,7 @@ def tunnel(
     for path in filter(None, (folder / "report.html", report)):
         page.write(path)
     note(f"Report: {folder / 'report.html'}")
-    show(result, as_json, summary.table(result))
+    show(result, as_json, *summary.tables(result))
 
 
 app = new_app()

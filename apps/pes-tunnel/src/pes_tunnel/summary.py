@@ -8,7 +8,7 @@ import numpy as np
 
 from pes_cli.console import Rows
 from pes_cli.report import Report
-from pes_cli.views import instanton
+from pes_cli.views import instanton, instanton_plots
 from pes_core.cuts import Plane
 from pes_data.units import KCAL_PER_MOL, WAVENUMBER
 from pes_tunnel.study import Study
@@ -16,8 +16,8 @@ from pes_tunnel.transfer import Copies
 
 
 def keys(study: Study, target: float) -> dict[str, Any]:
-    result = instanton.keys(study.found)
-    fit_error = result["splitting_cm1"] * study.last.error
+    assert study.last.rough is not None
+    result = instanton.keys(study.found, study.fit_error)
     # Rounds use a coarse path; the last one says by how much that is off.
     factor = study.found.splitting / study.last.rough.splitting
     rounds = [
@@ -30,18 +30,18 @@ def keys(study: Study, target: float) -> dict[str, Any]:
         if "rough_cm1" in entry
     ]
     result |= {
-        "splitting_error_cm1": math.hypot(fit_error, result["convergence_error_cm1"]),
-        "fit_error_cm1": fit_error,
+        "correction_error": study.correction_error * (1 + (result["correction"] or 0)),
         "error_meaning": instanton.ERROR_MEANING,
         "barrier_error_kcal_mol": study.barrier_error and study.barrier_error / KCAL_PER_MOL,
         "high_level_points": len(study.data),
         "failed_points": study.spent - len(study.data),
         "target_percent": 100 * target,
+        "reached_percent": 100 * study.last.error,
         "target_met": study.last.error <= target,
         "status": "target met" if study.last.error <= target else "short of target",
         "low_level": study.levels[0],
         "high_level": study.levels[1],
-        "low_level_rough_splitting_cm1": study.low.splitting / WAVENUMBER,
+        "low_level_rough_splitting_cm1": study.low and study.low.splitting / WAVENUMBER,
         "rounds": rounds,
     }
     return (
@@ -55,10 +55,9 @@ def _transferred(
     study: Study, copies: Copies, kernel: dict[str, Any], target: float
 ) -> dict[str, Any]:
     """Coarse paths are scaled by what convergence did to the kernel's."""
-    coarse, each = (
-        instanton.keys(study.last.rough),
-        [instanton.keys(found) for found in copies.splittings],
-    )
+    assert study.last.rough is not None
+    coarse = instanton.keys(study.last.rough)
+    each = [instanton.keys(found) for found in copies.splittings]
     values = {
         key: [kernel[key] / coarse[key] * one[key] for one in each]
         for key in ("splitting_cm1", "action", "phi_au")
@@ -70,28 +69,34 @@ def _transferred(
     # Copies share their errors, so their spread alone can be far too small.
     error = max(
         spreads["splitting_cm1"],
-        math.hypot(means["splitting_cm1"] - kernel["splitting_cm1"], kernel["splitting_error_cm1"]),
+        math.hypot(means["splitting_cm1"] - kernel["splitting_cm1"], kernel["fit_error_cm1"]),
     )
+    scale = means["splitting_cm1"] / kernel["splitting_cm1"]
     is_met = error <= target * means["splitting_cm1"]
     return means | {
         "fit_error_cm1": error,
         "target_met": is_met,
         "status": "target met" if is_met else "short of target",
         "spreads": spreads,
-        "splitting_error_cm1": error,
-        "barrier_error_kcal_mol": spreads["barrier_kcal_mol"],
-        "levels_cm1": [
-            level * means["splitting_cm1"] / kernel["splitting_cm1"]
-            for level in kernel["levels_cm1"]
+        "reached_percent": 100 * error / means["splitting_cm1"],
+        "splitting_error_cm1": math.hypot(
+            error, kernel["theory_error_cm1"], kernel["convergence_error_cm1"]
+        ),
+        "leading_order_cm1": scale * kernel["leading_order_cm1"],
+        "levels": [
+            level | {"energy_cm1": scale * level["energy_cm1"]} for level in kernel["levels"]
         ],
+        "barrier_error_kcal_mol": spreads["barrier_kcal_mol"],
+        "levels_cm1": [scale * level for level in kernel["levels_cm1"]],
         "copies": len(each),
         "failed_copies": copies.failed,
         "kernel": {key: kernel[key] for key in (*values, "splitting_error_cm1")},
     }
 
 
-def table(result: dict[str, Any]) -> Rows:
-    share = 100 * result["fit_error_cm1"] / result["splitting_cm1"]
+def tables(result: dict[str, Any]) -> list[Rows]:
+    share = result["reached_percent"]
+    rough = result["low_level_rough_splitting_cm1"]
     verdict = "met" if result["target_met"] else "not met; a larger --budget goes on from here"
     rows = [
         (
@@ -104,7 +109,7 @@ def table(result: dict[str, Any]) -> Rows:
         ),
         (
             "low level",
-            "{low_level}: about {low_level_rough_splitting_cm1:.3g} cm⁻¹".format(**result),
+            result["low_level"] + (f": about {rough:.3g} cm⁻¹" if rough else ": no instanton"),
         ),
     ]
     if "kernel" in result:
@@ -118,14 +123,14 @@ def table(result: dict[str, Any]) -> Rows:
         )
     if result["barrier_error_kcal_mol"]:
         rows.insert(0, ("barrier's error", f"{result['barrier_error_kcal_mol']:.2g} kcal/mol"))
-    return [*instanton.table(result), *rows]
+    return instanton.tables(result, rows)
 
 
 def report(study: Study, result: dict[str, Any]) -> Report:
     molecule = study.found.minimum.modes.molecule
     page = Report(f"Tunnelling splitting of {molecule.formula}", instanton.headline(result))
-    page.table(table(result))
-    page.section("The points", f"Error bars are {instanton.ERROR_MEANING}.")
+    instanton_plots.add_tables(page, tables(result))
+    page.section("The points", "Error bars here are one standard deviation of the fit alone.")
     caption = (
         "Left: the corrected surface in the plane of the instanton, with both paths and the "
         "chosen points projected on it. Right: the splitting as points were spent."
@@ -135,12 +140,15 @@ def report(study: Study, result: dict[str, Any]) -> Report:
         points, values, errors = zip(*(entry.values() for entry in result["rounds"]))
         trace.errorbar(points, values, errors, fmt="o-", capsize=3)
         trace.set(xlabel="high-level points", ylabel="splitting / cm⁻¹")
-    instanton.plot(page, study.found)
+    instanton_plots.plot(page, study.found)
     return page
 
 
 def _plot_cut(axis: Any, study: Study) -> None:
-    path, low_path = (found.rearrangements[0].kink for found in (study.found, study.low))
+    low = study.low if study.low and not study.low.is_unobservable else study.found
+    path, low_path = (
+        found.rearrangements[found.main_paths[0]].kink for found in (study.found, low)
+    )
     plane = Plane.through(study.last.surface, path.positions)
     line, low_line, points = map(
         plane.project, (path.positions, low_path.positions, study.data.positions)
@@ -153,7 +161,8 @@ def _plot_cut(axis: Any, study: Study) -> None:
     filled = axis.contourf(x, y, heights, np.unique(levels), cmap="Greys", extend="both", alpha=0.6)
     axis.figure.colorbar(filled, label="kcal/mol")
     axis.plot(*line.T, label="corrected")
-    axis.plot(*low_line.T, "--", label="low level")
+    if low is study.low:
+        axis.plot(*low_line.T, "--", label="low level")
     axis.plot(*points.T, ".", label="chosen")
     axis.set(xlabel="along the path / √u Å", ylabel="across / √u Å")
     axis.legend()

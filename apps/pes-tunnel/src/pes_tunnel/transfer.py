@@ -9,7 +9,7 @@ import numpy as np
 
 from pes_cli.console import note
 from pes_cli.networks import load_network
-from pes_core import ConvergenceError, Potential, Progress
+from pes_core import ConvergenceError, Potential, Progress, StationaryPoint
 from pes_data import Dataset, PesError
 from pes_delta import Committee
 from pes_instanton import Splitting, tunnelling_splitting
@@ -43,7 +43,7 @@ class Copies:
 def pretrained(
     plan: Transfer,
     folder: Path,
-    low: Splitting,
+    minimum: StationaryPoint,
     pool: Callable[[int], Dataset],
     label: Callable[[Dataset], Dataset],
     seed: int,
@@ -55,7 +55,7 @@ def pretrained(
     path = plan.start or folder / "pretrained.h5"
     if not plan.start and _minutes_spent_on(path) != plan.minutes:
         parts = [pool(1000 + number) for number in range(_POOLS)]
-        parts.append(sample_normal_modes(low.minimum.modes, _ABOUT_THE_MINIMUM, seed=seed))
+        parts.append(sample_normal_modes(minimum.modes, _ABOUT_THE_MINIMUM, seed=seed))
         recipe, data = Recipe(max_minutes=plan.minutes), label(Dataset.concatenate(parts))
         fit_network(
             data,
@@ -88,7 +88,7 @@ def fine_tuned(
 
     epochs = max(_FEWEST_EPOCHS, _FEWEST_STEPS * _BATCH // len(data))
     recipe = Recipe(epochs=epochs, batch=_BATCH, learning_rate=_RATE, energy_weight=5.0)
-    kink, members, splittings, barriers = like.rearrangements[0].kink, [], [], []
+    kink, members, splittings, barriers = like.rearrangements[like.main_paths[0]].kink, [], [], []
     for number in range(copies):
         fit = fit_network(
             data,

@@ -48,9 +48,19 @@ def same_geometry(surface: Surface, a: FloatArray, b: FloatArray) -> np.ndarray:
     return np.linalg.norm(aligned(surface, a, b) - b, axis=-1).max(axis=-1) < SAME_GEOMETRY
 
 
-def interpolate(surface: Surface, a: FloatArray, b: FloatArray, shares: FloatArray) -> FloatArray:
-    """Return geometries on the line from `a` to `b`, with bonds common to both kept in length."""
-    line = a + shares[:, None, None] * (b - a)
+def interpolate(
+    surface: Surface,
+    a: FloatArray,
+    b: FloatArray,
+    shares: FloatArray,
+    detour: FloatArray | float = 0.0,
+) -> FloatArray:
+    """Return geometries on the line from `a` to `b`, with bonds common to both kept in length.
+
+    Halfway, the line is bent aside by `detour` (n_atoms, 3).
+    """
+    along = shares[:, None, None]
+    line = a + along * (b - a) + np.sin(np.pi * along) * detour
     if not surface.is_free:
         return line
     molecule = surface.molecule

@@ -1,7 +1,9 @@
 """Ring-polymer instantons."""
 
+from pes_instanton.fit_errors import correction_scatter, fit_error
 from pes_instanton.kink import Kink
 from pes_instanton.results import Gap, Rearrangement, Splitting
+from pes_instanton.scouting import soft_motions
 from pes_instanton.search import LeftOut
 from pes_instanton.sensitivity import splitting_sensitivity
 from pes_instanton.splitting import tunnelling_splitting
@@ -17,8 +19,11 @@ __all__ = [
     "NoEquivalentWellError",
     "Rearrangement",
     "Splitting",
+    "correction_scatter",
     "crossover_temperature",
+    "fit_error",
     "instanton_rates",
+    "soft_motions",
     "splitting_sensitivity",
     "tunnelling_splitting",
 ]

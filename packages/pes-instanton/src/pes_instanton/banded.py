@@ -7,7 +7,9 @@ from pes_core.threads import serial_blas
 from pes_data import FloatArray, IntArray
 
 
-def lower_band(hessians: FloatArray, step: float, shift: float, mirror: int | IntArray) -> FloatArray:
+def lower_band(
+    hessians: FloatArray, step: float, shift: float, mirror: int | IntArray
+) -> FloatArray:
     """Return J + shift in LAPACK's form. Beyond each end lies `mirror` (1, 0 or −1) times the end
     bead."""
     n_beads, size, _ = hessians.shape

@@ -19,7 +19,8 @@ _LOOKED_AT = 400  # kinds, the nearest first
 _ALIKE = 2e-3  # √u Å; images at such equal distances are related by symmetry
 _TURNS = np.array([60.0, 90, 120, 180])  # degrees, by which a rotor may be repeated
 _TURNING = 25.0  # degrees; a smaller change of a dihedral is no torsion
-_BUMP = 0.05  # Å; it keeps atoms that trade places from meeting, and breaks a false symmetry
+_BUMP = 0.05  # Å; it breaks a symmetry at which the action is not least
+_WIDE_DETOUR = 0.4  # Å
 
 
 def candidate_images(well: Well) -> list[Image]:
@@ -31,8 +32,8 @@ def candidate_images(well: Well) -> list[Image]:
         return _one_of_each_kind(well, images)[:_MOST_CONFORMATIONAL]
     structure = Structure(surface.molecule, start)
     images += _after_turns(well, structure, len(images))
-    conformational = []
-    reactive = []
+    conformational: list[Image] = []
+    reactive: list[Image] = []
     for image in _one_of_each_kind(well, images)[:_LOOKED_AT]:
         other = Structure(surface.molecule, image.positions)
         is_racemised = any(
@@ -54,12 +55,16 @@ def _after_turns(well: Well, structure: Structure, n_near: int) -> list[Image]:
         for turned in torsion.turned(well.positions, _TURNS):
             images = well.images_near(turned)
             best = min(images, key=lambda image: np.linalg.norm(image.positions - turned))
-            found.append(Image(best.operation, aligned(well.surface, best.positions, well.positions)))
+            found.append(
+                Image(best.operation, aligned(well.surface, best.positions, well.positions))
+            )
     return found
 
 
 def _distance(well: Well, positions: FloatArray) -> FloatArray:
-    return np.sqrt(np.sum((positions - well.positions) ** 2, axis=-1) @ well.surface.molecule.masses)
+    return np.sqrt(
+        np.sum((positions - well.positions) ** 2, axis=-1) @ well.surface.molecule.masses
+    )
 
 
 def _one_of_each_kind(well: Well, images: list[Image]) -> list[Image]:
@@ -69,7 +74,7 @@ def _one_of_each_kind(well: Well, images: list[Image]) -> list[Image]:
     reshaping = np.linalg.norm(pair_distances(positions) - pair_distances(well.positions), axis=-1)
     is_other = np.linalg.norm(positions - well.positions, axis=-1).max(axis=1) >= SAME_GEOMETRY
     rows = np.flatnonzero(is_other)[np.argsort(distances[is_other], kind="stable")]
-    kinds = []
+    kinds: list[Image] = []
     for shell in np.split(rows, np.flatnonzero(np.diff(distances[rows]) > _ALIKE) + 1):
         left = list(shell)
         while left and len(kinds) < _LOOKED_AT:
@@ -81,7 +86,8 @@ def _one_of_each_kind(well: Well, images: list[Image]) -> list[Image]:
             unequal = [
                 row
                 for row in alike
-                if not equal or not same_geometry(well.surface, positions[equal], positions[row]).any()
+                if not equal
+                or not same_geometry(well.surface, positions[equal], positions[row]).any()
             ]
             kinds += [images[row] for row in equal[:1] + unequal[:1]]
     return kinds
@@ -90,9 +96,13 @@ def _one_of_each_kind(well: Well, images: list[Image]) -> list[Image]:
 def guessed_paths(surface: Surface, start: FloatArray, end: FloatArray) -> Iterator[FloatArray]:
     """Yield paths (IMAGES, n_atoms, 3): a line, and each torsion in both senses."""
     shares = np.linspace(0, 1, IMAGES)
-    bump = np.sin(np.pi * shares)[:, None, None] * np.random.default_rng(0).normal(0, _BUMP, end.shape)
-    line = interpolate(surface, start, aligned(surface, end, start), shares)
-    yield line + bump
+    end = aligned(surface, end, start)
+    # Atoms that would meet head on must go round each other.
+    distances = pair_distances(np.array([start, (start + end) / 2, end]))
+    squeeze = np.max(1 - distances[1] / distances[[0, 2]].min(axis=0), initial=0)
+    noise = np.random.default_rng(0).standard_normal(end.shape)
+    detour = (_BUMP + _WIDE_DETOUR * squeeze**4) * noise
+    yield interpolate(surface, start, end, shares, detour)
     structure = Structure(surface.molecule, start)
     torsions = structure.torsions if surface.is_free else []
     if torsions and Structure(surface.molecule, end).bonds != structure.bonds:
@@ -100,7 +110,7 @@ def guessed_paths(surface: Surface, start: FloatArray, end: FloatArray) -> Itera
     changes = {torsion: torsion.change(start, end) for torsion in torsions}
     changes = {torsion: change for torsion, change in changes.items() if abs(change) > _TURNING}
     if not changes:
-        yield line - bump
+        yield interpolate(surface, start, end, shares, -detour)
     for the_long_way in [None, *changes] if changes else ():
         path = np.tile(start, (IMAGES, 1, 1))
         for torsion, change in changes.items():
@@ -108,4 +118,8 @@ def guessed_paths(surface: Surface, start: FloatArray, end: FloatArray) -> Itera
             turns = (torsion.turned(x, np.array([total * share])) for x, share in zip(path, shares))
             path = np.concatenate(list(turns))
         rest = aligned(surface, end, path[-1]) - path[-1]
-        yield path + shares[:, None, None] * rest + bump / 5
+        yield (
+            path
+            + shares[:, None, None] * rest
+            + np.sin(np.pi * shares)[:, None, None] * _BUMP / 5 * noise
+        )

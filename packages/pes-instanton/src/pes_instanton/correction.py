@@ -23,7 +23,8 @@ _SMALL_BESIDE_THEORY = 0.25  # an error in c of this share of the next order's i
 _CENTRED = 1e-3  # of the path's length: so near its middle, the plane halves a symmetric path
 _NEAR_A_WELL = 1e-5  # of the path's length: such a node would repeat the well's
 _BEYOND_FIRST_SHIFT = 0.3  # on model wells, d is off by up to this share of its last change
-_OTHER_STEP = 1.5  # times the usual, to show the error of differences
+_LONGER = 2  # times the usual step, for a well, where the error of differences is extrapolated away
+_OTHER_STEP = 1.5  # times that
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,10 @@ def first_order_correction(space: Space, kink: Kink, step: float, progress: Prog
     while True:
         on_coarse = coarse.correction(nodes)
         error = _CONVERGED_SHARE * abs(on_coarse - previous)
-        if error < _SMALL_BESIDE_THEORY * next_order(kink.action, on_coarse) or count >= _MOST_NODES:
+        if (
+            error < _SMALL_BESIDE_THEORY * next_order(kink.action, on_coarse)
+            or count >= _MOST_NODES
+        ):
             break
         previous = on_coarse
         count = 2 * count - 1
@@ -78,11 +82,13 @@ def anharmonic_shift(space: Space, well: StationaryPoint, step: float) -> float:
     return (4 * slope(2 * count, time_step) - slope(count, 2 * time_step)) / 3
 
 
-def level_offset(space: Space, first: StationaryPoint, other: StationaryPoint, step: float) -> Estimate:
+def level_offset(
+    space: Space, first: StationaryPoint, other: StationaryPoint, step: float
+) -> Estimate:
     """Return how far (eV) the ground level of `other` lies above that of `first`."""
     usual, wider = (
         anharmonic_shift(space, other, length) - anharmonic_shift(space, first, length)
-        for length in (step, _OTHER_STEP * step)
+        for length in _LONGER * step * np.array([1, _OTHER_STEP])
     )
     rest = (usual - wider) / (_OTHER_STEP**2 - 1)  # differences err as the step squared
     error = np.hypot(_BEYOND_FIRST_SHIFT * (usual + rest), rest / 4)
@@ -249,7 +255,13 @@ class _Sampler:
     """Computes the derivatives at nodes of a kink, each once."""
 
     def __init__(
-        self, space: Space, kink: Kink, fine: _Chain, coarse: _Chain, step: float, progress: Progress
+        self,
+        space: Space,
+        kink: Kink,
+        fine: _Chain,
+        coarse: _Chain,
+        step: float,
+        progress: Progress,
     ) -> None:
         self._space = space
         self._kink = kink

@@ -12,8 +12,10 @@ from pes_instanton.space import Space
 
 # Å, the furthest that an atom moves along one axis. A shorter step lets a method's noise in, and
 # a longer one the sixth derivatives.
-_STEPS = (0.004, 0.008, 0.016, 0.032)
-_STEADY = 0.5 * WAVENUMBER  # a change of the quartic energy between two steps that is no matter
+_SHORTEST = 0.004
+_DOUBLINGS = 3  # steps that are tried
+_QUIET = 0.5  # the most noise, as a share of what doubling the step changes
+_NO_MATTER = 0.02 * WAVENUMBER  # noise in the fourth derivatives, over one zero-point width
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,10 @@ class Anharmonicity:
         return float(variances @ self.quartic @ variances)
 
 
-def anharmonicity(
-    space: Space, bead: FloatArray, axes: FloatArray, step: float
-) -> Anharmonicity:
+def anharmonicity(space: Space, bead: FloatArray, axes: FloatArray, step: float) -> Anharmonicity:
     """Differentiate gradients at ±a and ±2a along each axis, and at ±(a + b) for each pair."""
     count = len(axes)
-    lengths = step / np.linalg.norm(space.positions(axes), axis=2).max(axis=1)
+    lengths = _lengths(space, axes, step)
     moves = lengths[:, None] * axes
     a, b = np.triu_indices(count, 1)
     shifts = np.vstack([moves, 2 * moves, moves[a] + moves[b]])
@@ -47,7 +47,9 @@ def anharmonicity(
     # In units of the steps, so that every difference has the same form.
     slopes = gradients @ moves.T
     ahead, behind = np.split(slopes[:-1], 2)
-    even_once, even_twice, even_pair = np.split((ahead + behind) / 2 - slopes[-1], [count, 2 * count])
+    even_once, even_twice, even_pair = np.split(
+        (ahead + behind) / 2 - slopes[-1], [count, 2 * count]
+    )
     odd_once, odd_twice, odd_pair = np.split((ahead - behind) / 2, [count, 2 * count])
 
     cubic = np.empty((count, count, count))
@@ -77,18 +79,32 @@ def at_well(space: Space, well: StationaryPoint, step: float) -> Anharmonicity:
 
 
 def finest_step(space: Space) -> float:
-    """Return the shortest step at which the surface's noise does not show, at its minimum."""
-    variances = 1 / (2 * space.minimum.modes.quanta)
-    weights = np.outer(variances, variances) / 8
-    change = np.inf
-    last = at_well(space, space.minimum, _STEPS[0]).quartic
-    best = _STEPS[0]
-    for shorter, longer in itertools.pairwise(_STEPS):
-        quartic = at_well(space, space.minimum, longer).quartic
-        difference = float(np.linalg.norm(weights * (quartic - last)))
-        if difference > change:
-            break
-        if difference < _STEADY:
-            return shorter
-        best, change, last = shorter, difference, quartic
-    return best
+    """Return the shortest step at which the surface's noise does not show, at its minimum.
+
+    Without noise, doubling the step changes a fourth derivative four times as much as the last
+    doubling did.
+    """
+    modes = space.minimum.modes
+    axes = modes.vectors.reshape(len(modes.quanta), -1)
+    bead = space.beads(modes.positions[None])[0]
+    widths = 1 / np.sqrt(2 * modes.quanta)
+    odd = []
+    lengths = [_lengths(space, axes, _SHORTEST * 2**n)[:, None] for n in range(_DOUBLINGS + 3)]
+    for length in lengths:
+        gradients = space.energies_and_gradients(bead + np.vstack([length * axes, -length * axes]))[
+            1
+        ]
+        odd.append(np.subtract(*np.split(gradients @ axes.T, 2)) / 2)
+    quartics = [
+        (twice - 2 * once) / length**3 * np.outer(widths**3, widths)
+        for (once, twice), length in zip(itertools.pairwise(odd), lengths)
+    ]
+    changes = np.diff(quartics, axis=0)
+    expected = changes[1:] / 4
+    noise = np.linalg.norm(changes[:-1] - expected, axis=(1, 2))
+    is_quiet = noise < np.maximum(_QUIET * np.linalg.norm(expected, axis=(1, 2)), _NO_MATTER)
+    return _SHORTEST * 2 ** int(np.argmax(is_quiet) if is_quiet.any() else _DOUBLINGS - 1)
+
+
+def _lengths(space: Space, axes: FloatArray, step: float) -> FloatArray:
+    return step / np.linalg.norm(space.positions(axes), axis=2).max(axis=1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pes_core import Surface
+from pes_core import StationaryPoint, Surface
 from pes_core.coordinates import Coordinate
 from pes_data import FloatArray
 from pes_data.geometry import atom_pairs, pair_distances
@@ -32,11 +32,25 @@ def describe(surface: Surface, path: FloatArray) -> list[Motion]:
         return [Motion(f"motion along {'xyz'[axis]}", Coordinate((int(atom),), axis=int(axis)))]
     words = _Words(surface, points)
     motions = words.transfers() or words.new_partners()
-    return motions or words.inversions() + words.torsions() or words.puckering() or words.any_change()
+    return (
+        motions or words.inversions() + words.torsions() or words.puckering() or words.any_change()
+    )
 
 
 def in_words(motions: list[Motion]) -> str:
-    return ", with ".join(motion.text for motion in motions)
+    first, *others = (motion.text for motion in motions)
+    return f"{first}, with {' and '.join(others)}" if others else first
+
+
+def idle_torsions(minimum: StationaryPoint, paths: list[list[Motion]]) -> list[str]:
+    """Name the bonds about which a minimum could turn, but does not on any of these paths."""
+    molecule = minimum.modes.molecule
+    used = {motion.axis for motions in paths for motion in motions}
+    return [
+        "–".join(f"{molecule.symbols[atom]}{atom}" for atom in torsion.axis)
+        for torsion in Structure(molecule, minimum.positions).torsions
+        if torsion.axis not in used
+    ]
 
 
 class _Words:
@@ -61,7 +75,8 @@ class _Words:
                 text = f"transfer of {name[atom]} from {name[old]} to {name[new]}"
                 motions.append(Motion(text, coordinate))
             elif atom < partners[0]:
-                text = f"swap of {name[atom]} and {name[partners[0]]} between {name[old]} and {name[new]}"
+                pair = f"{name[atom]} and {name[partners[0]]}"
+                text = f"swap of {pair} between {name[old]} and {name[new]}"
                 motions.append(Motion(text, coordinate))
         for verb, bonds in (
             ("breaking", self._first.bonds - self._last.bonds),
@@ -77,10 +92,15 @@ class _Words:
         gained = sorted(set(self._last.links) - set(self._first.links))
         motions = []
         for old, new in zip(lost, gained):
-            donors = [[self._first.owners[a] for a in link if a in self._first.owners] for link in (old, new)]
+            donors = [
+                [self._first.owners[a] for a in link if a in self._first.owners]
+                for link in (old, new)
+            ]
             what = "change of contact"
             if all(len(donor) == 1 for donor in donors):
-                what = "bifurcation" if donors[0] == donors[1] else "interchange of donor and acceptor"
+                what = (
+                    "bifurcation" if donors[0] == donors[1] else "interchange of donor and acceptor"
+                )
             text = f"{what}: {self._bond(old, '···')} gives way to {self._bond(new, '···')}"
             motions.append(Motion(text, Coordinate(old, new)))
         return motions
@@ -106,8 +126,12 @@ class _Words:
         for torsion in sorted(turns, key=lambda torsion: -abs(turns[torsion])):
             if abs(turns[torsion]) > _TURNING:
                 mark = "–" if torsion.axis in self._first.bonds else "···"
-                text = f"torsion about {self._bond(torsion.axis, mark)} by {abs(turns[torsion]):.0f}°"
-                motions.append(Motion(text + self._way(torsion), torsion.dihedrals[0], torsion.axis))
+                text = (
+                    f"torsion about {self._bond(torsion.axis, mark)} by {abs(turns[torsion]):.0f}°"
+                )
+                motions.append(
+                    Motion(text + self._way(torsion), torsion.dihedrals[0], torsion.axis)
+                )
         return motions
 
     def _turn(self, torsion: Torsion) -> float:
@@ -152,4 +176,6 @@ class _Words:
         first, second = atom_pairs(len(self._names))
         pair = int(np.argmax(np.ptp(np.log(pair_distances(self._points)), axis=0)))
         bond = int(first[pair]), int(second[pair])
-        return [Motion(f"bending that changes the distance {self._bond(bond, '···')}", Coordinate(bond))]
+        return [
+            Motion(f"bending that changes the distance {self._bond(bond, '···')}", Coordinate(bond))
+        ]

@@ -122,15 +122,17 @@ class Ladder:
         return result if beads is None else self._with_beads(result, converged, beads)
 
     def _with_beads(self, at_temperature: Converged, converged: Converged, beads: int) -> Converged:
-        advice = f"Use at least {len(at_temperature.kink.positions) // 2}, or leave their number out."
+        advice = (
+            f"Use at least {len(at_temperature.kink.positions) // 2}, or leave their number out."
+        )
         try:
             asked = self._resampled(at_temperature.kink, beads)
         except ConvergenceError as error:
             raise ConvergenceError(f"Too few beads. {error} {advice}") from error
         if (miss := abs(asked.log_element - _log_of(at_temperature))) > _WORST_BEADS:
             raise ConvergenceError(f"Too few beads: {beads} leave an error of {miss:.0%}. {advice}")
-        error = math.hypot(converged.error, asked.log_element - _log_of(converged))
-        return Converged(asked, converged.finest, asked.action, asked.log_prefactor, error)
+        missed = math.hypot(converged.error, asked.log_element - _log_of(converged))
+        return Converged(asked, converged.finest, asked.action, asked.log_prefactor, missed)
 
     def _refined(self, kink: Kink) -> tuple[Kink, Kink, float]:
         """Double the beads until they suffice. Return the last two kinks, and what is to come."""
@@ -153,7 +155,9 @@ class Ladder:
 
     def _resampled(self, kink: Kink, count: int) -> Kink:
         beads = self._space.beads(kink.positions)
-        return self._solve(_retimed(beads, self._checked(count), len(beads) / count), _time_of(kink))
+        return self._solve(
+            _retimed(beads, self._checked(count), len(beads) / count), _time_of(kink)
+        )
 
     def _reaching_wells(self, beads: FloatArray, time: float) -> Kink:
         """Solve, with more time or beads if the kink needs them."""
@@ -181,6 +185,7 @@ class Ladder:
         self._progress(task, self._solved, self._solved + 2)
         self._solved += 1
         chain, pin = relax(space, beads, step, self._spline)
+        pin = pin.with_turns(space, chain.beads)
         self._last = chain
         positions = space.positions(chain.beads)
         nodes = node_beads(arc_shares(chain.beads), 65)

@@ -27,7 +27,6 @@ class Network:
     kinds: IntArray  # (n_wells,)
     counts: FloatArray  # (n_paths, n_wells, n_wells): the equivalent paths between two wells
     mirror: IntArray | None  # (n_wells,): each well's mirror image
-    generators: tuple[Operation, ...]
 
     @classmethod
     def of(cls, wells: Wells, paths: Sequence[tuple[Route, FloatArray]]) -> "Network":
@@ -67,7 +66,7 @@ class Network:
         mirror = None
         if surface.is_free and (0, inversion.key) in well_of:
             mirror = np.array([well_of[kind, g.then(inversion).key] for kind, g in members])
-        return cls(np.array([kind for kind, _ in members]), counts, mirror, tuple(generators))
+        return cls(np.array([kind for kind, _ in members]), counts, mirror)
 
     def matrix(self, elements: FloatArray, offsets: FloatArray) -> FloatArray:
         """`elements` are each path's h, and `offsets` the ground level of each kind of well."""

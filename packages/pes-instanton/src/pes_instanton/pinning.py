@@ -5,17 +5,19 @@ bead is tied to a fixed one. The last is free, which projects a molecule onto J 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pes_core import ConvergenceError
+from pes_core import ConvergenceError, StationaryPoint
 from pes_core.modes import internal_basis
 from pes_data import FloatArray
+from pes_data.geometry import centred
 from pes_instanton.banded import BandedFactor
 from pes_instanton.space import Space
 
 STIFFNESS = 1e6  # of the spring that stands for the plane, over that between two beads
+_OFF_THE_AXIS = 0.02  # Å; a path whose atoms stay nearer to a well's axis is linear too
 
 
 class CoarseKinkError(ConvergenceError):
@@ -28,6 +30,9 @@ class Pin:
 
     bead: int
     normal: FloatArray
+    # If a well is linear and the path is not, the path may be turned about the well's axis at no
+    # cost. This is how that turn moves the held bead, for each well.
+    turns: tuple[FloatArray | None, FloatArray | None] = (None, None)
 
     @classmethod
     def across(cls, space: Space, beads: FloatArray, bead: int) -> "Pin":
@@ -38,6 +43,20 @@ class Pin:
         tangent = internal @ (internal.T @ (beads[bead + 1] - beads[bead - 1]))
         return cls(bead, tangent / np.linalg.norm(tangent))
 
+    def with_turns(self, space: Space, beads: FloatArray) -> "Pin":
+        first, other = (_turn(space, well, beads[self.bead]) for well in space.wells_at_ends(beads))
+        return replace(self, turns=(first, other))
+
+    @property
+    def is_one_of_a_family(self) -> bool:
+        return any(turn is not None for turn in self.turns)
+
+    @property
+    def directions(self) -> list[FloatArray]:
+        """The unit vectors along which the bead is held, if the first end is fixed."""
+        turn = self.turns[0]
+        return [self.normal] if turn is None else [self.normal, turn / np.linalg.norm(turn)]
+
     def speed(self, beads: FloatArray, step: float) -> float:
         return float(self.normal @ (beads[self.bead + 1] - beads[self.bead - 1])) / (2 * step)
 
@@ -46,12 +65,22 @@ class Pin:
         return (self.bead + 0.5) / n_beads
 
     def reversed(self, n_beads: int) -> "Pin":
-        return Pin(n_beads - 1 - self.bead, -self.normal)
+        return Pin(n_beads - 1 - self.bead, -self.normal, self.turns[::-1])
 
     def stiffened(self, hessians: FloatArray, step: float) -> FloatArray:
         held = hessians.copy()
-        held[self.bead] += STIFFNESS / step**2 * np.outer(self.normal, self.normal)
+        for direction in self.directions:
+            held[self.bead] += STIFFNESS / step**2 * np.outer(direction, direction)
         return held
+
+
+def _turn(space: Space, well: StationaryPoint, bead: FloatArray) -> FloatArray | None:
+    masses = space.surface.molecule.masses
+    if not space.surface.is_free or len(well.modes.quanta) != 3 * len(masses) - 5:
+        return None
+    axis = np.linalg.svd(centred(well.positions, masses))[2][0]
+    sideways = np.cross(axis, centred(space.positions(bead[None])[0], masses))
+    return space.beads(sideways[None])[0] if np.abs(sideways).max() > _OFF_THE_AXIS else None
 
 
 def chain_eigenvalues(n_beads: int, step: float, free_end: bool) -> FloatArray:
@@ -73,21 +102,27 @@ def log_prefactor(
     It is the mean of the values with either end free. Rigid motions stay in, and cancel.
     """
     n_beads, size = beads.shape
-    held = pin.stiffened(hessians, step)
-    factors = [BandedFactor(held, step, 0.0, ends) for ends in ((False, True), (True, False))]
-    speed = pin.speed(beads, step)
-    if speed <= 0 or not all(factor.is_positive for factor in factors):
-        raise CoarseKinkError(f"With {n_beads} beads the path is not a minimum of the action.")
-    of_kink = sum(factor.log_determinant() for factor in factors) / 2
-
+    forwards = _log_of_kink(beads, hessians, step, pin)
+    backwards = _log_of_kink(beads[::-1], hessians[::-1], step, pin.reversed(n_beads))
     chain = chain_eigenvalues(n_beads, step, free_end=True)
     first, other = (
         np.log(np.pad(well**2, (size - len(well), 0))[:, None] + chain).sum() for well in quanta
     )
     share = pin.first_share(n_beads)
     of_wells = share * first + (1 - share) * other
-    flux = speed * math.sqrt(STIFFNESS / (2 * math.pi * step))
-    return math.log(flux) + (of_wells - of_kink) / 2
+    return (forwards + backwards + of_wells) / 2
+
+
+def _log_of_kink(beads: FloatArray, hessians: FloatArray, step: float, pin: Pin) -> float:
+    """With the first end fixed. Each held direction gives back the range of its zero mode."""
+    factor = BandedFactor(pin.stiffened(hessians, step), step, 0.0, (False, True))
+    ranges = [pin.speed(beads, step)]
+    if pin.turns[0] is not None:
+        ranges.append(2 * math.pi * float(np.linalg.norm(pin.turns[0])))
+    if ranges[0] <= 0 or not factor.is_positive:
+        raise CoarseKinkError(f"With {len(beads)} beads the path is not a minimum of the action.")
+    density = math.sqrt(STIFFNESS / (2 * math.pi * step))
+    return float(np.log(density * np.array(ranges)).sum()) - factor.log_determinant() / 2
 
 
 class Covariances:
@@ -107,9 +142,9 @@ class Covariances:
         carry = np.zeros((size, size))
         for i in range(n_beads):
             carry = np.linalg.inv(diagonal[i] - carry)
-            if pin and i == pin.bead:
-                along = carry @ pin.normal
-                carry = carry - np.outer(along, along) / (pin.normal @ along)
+            for direction in pin.directions if pin and i == pin.bead else ():
+                along = carry @ direction
+                carry = carry - np.outer(along, along) / (direction @ along)
             self.carries[i] = carry
         self.blocks = step * self.carries
         for i in reversed(range(n_beads - 1)):

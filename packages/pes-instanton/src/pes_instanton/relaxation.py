@@ -54,7 +54,11 @@ class Chain:
             return cls(space.energies_and_gradients, beads, step)
         nodes = np.unique([0, *node_beads(arc_shares(beads), NODES), len(beads) - 1])
         return cls(
-            partial(between_nodes, space, nodes=nodes, hessians=spline.at_shares(space.shares(beads))), beads, step
+            partial(
+                between_nodes, space, nodes=nodes, hessians=spline.at_shares(space.shares(beads))
+            ),
+            beads,
+            step,
         )
 
 

@@ -9,13 +9,15 @@ import numpy as np
 from pes_core import PermutationGroup, StationaryPoint
 from pes_data import FloatArray, IntArray
 from pes_instanton.correction import Estimate, harmonic_offset, next_order
-from pes_instanton.description import Motion, in_words
+from pes_instanton.description import Motion, idle_torsions, in_words
 from pes_instanton.kink import Kink, fluctuation_factor
 from pes_instanton.levels import Level, Network, Spread
 from pes_instanton.routes import Route
 from pes_instanton.search import LeftOut
 
 _WITHOUT_CORRECTION = 1.2  # over S: the usual size of c, and so the error of the leading order
+_FOR_A_FAMILY = 2.5  # likewise, for a bent path between linear wells
+_UNOBSERVABLE = 35.0  # ħ, which gives a splitting of under a hertz
 _HARMONIC_OFFSET = 0.1  # the share by which anharmonicity may change an offset between wells
 
 
@@ -25,7 +27,8 @@ class Rearrangement:
 
     route: Route
     motions: list[Motion]
-    kink: Kink
+    kink: Kink  # with the settings asked for
+    finest: Kink = field(repr=False)
     action: float  # S / ħ
     log_prefactor: float  # ln(h₀ / eV) + S
     error: float  # on ln h₀, from temperature and beads
@@ -67,7 +70,8 @@ class Rearrangement:
     def theory_error(self) -> float:
         """On ln h: an estimate of the first order of the theory that is left out."""
         if self.correction is None:
-            return _WITHOUT_CORRECTION / self.action
+            is_family = self.kink.pin.is_one_of_a_family
+            return (_FOR_A_FAMILY if is_family else _WITHOUT_CORRECTION) / self.action
         return next_order(self.action, self.correction.value) / (1 + self.correction.value)
 
 
@@ -79,6 +83,7 @@ class Gap:
     leading_order: float
     element: float  # h between two wells, over all those paths
     asymmetry: float  # d: half of how far the other well's level lies above the first's
+    asymmetry_error: float
     correction: float | None  # c of that element
     convergence_error: float
     theory_error: float
@@ -92,7 +97,9 @@ class Splitting:
     rearrangements: tuple[Rearrangement, ...]  # by falling tunnelling element
     network: Network
     left_out: tuple[LeftOut, ...]
+    symmetry: PermutationGroup  # the permutations that these wells and paths explore
     n_symmetries: int  # that leave the first well as it is
+    difference_step: float | None  # Å, of the third and fourth derivatives
 
     @property
     def minimum(self) -> StationaryPoint:
@@ -104,10 +111,9 @@ class Splitting:
         return self.network.counts
 
     @property
-    def symmetry(self) -> PermutationGroup:
-        """The permutations that these wells and paths explore."""
-        orders = [operation.order for operation in self.network.generators]
-        return PermutationGroup(len(self.minimum.positions), orders)
+    def is_unobservable(self) -> bool:
+        """Whether even the main rearrangement is far too slow for any spectrum to show."""
+        return self.rearrangements[self.main_paths[0]].action > _UNOBSERVABLE
 
     @property
     def _elements(self) -> FloatArray:
@@ -147,6 +153,7 @@ class Splitting:
             self.network.spread(paths, leading, harmonic).width,
             element,
             asymmetry,
+            float(np.linalg.norm(of_offsets[[route.start, route.end]])) / 2 if asymmetry else 0.0,
             element / float(counts @ leading[paths]) - 1 if is_corrected else None,
             float(np.linalg.norm(spread.by_element * [one.convergence_error for one in kinds])),
             math.hypot(of_elements, np.linalg.norm(spread.by_offset * of_offsets)),
@@ -180,3 +187,27 @@ class Splitting:
     def error(self) -> float:
         """Of the splitting, from convergence and the next order of the theory."""
         return math.hypot(self.gap.convergence_error, self.gap.theory_error)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader of the number must also know, in sentences."""
+        found = []
+        if self.is_unobservable:
+            found.append(
+                "This splitting is far too small to observe: the only way to an equivalent well "
+                f"is the {self.rearrangements[self.main_paths[0]].description}."
+            )
+            tried: list[Rearrangement | LeftOut] = [*self.rearrangements, *self.left_out]
+            found += [
+                f"The torsion about {bond} leads to no equivalent well, so the minimum has no "
+                "torsional doublet at this level of theory."
+                for bond in idle_torsions(self.minimum, [one.motions for one in tried])
+            ]
+        for one in self.rearrangements if self.difference_step else ():
+            if one.kink.pin.is_one_of_a_family:
+                cause = "its wells are linear and its path is not"
+            else:
+                cause = "the surface is too noisy for fourth derivatives"
+            if one.correction is None:
+                found.append(f"The {one.description} is of leading order, since {cause}.")
+        return found

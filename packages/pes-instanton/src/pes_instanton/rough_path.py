@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize
 
 from pes_core import EvaluationError
@@ -10,11 +11,12 @@ from pes_core.distances import PairGeometry
 from pes_core.fragments import bond_lengths
 from pes_data import FloatArray
 from pes_data.geometry import atom_pairs, best_rotation, centred
-from pes_instanton.space import Space, without_turning
+from pes_instanton.space import Space, arc_shares, without_turning
 
-_STAGES = (6, 10, 16, 16)  # evaluations; after each stage a hopeless path is given up
+_STAGES = (8, 10, 14, 16, 16)  # evaluations; after each stage a hopeless path is given up
 _SETTLED = 0.01  # a stage that gains less than this share of the action is the last
-_EVENNESS = 0.5  # of the median energy is added everywhere, so that no link leaps a barrier
+_STILL_FALLING = 0.7  # a path whose action falls below this share in a stage is given another
+_EVENNESS = 1.0  # times the median energy is added everywhere, so that no link leaps a barrier
 _BOND_STIFFNESS = 40.0  # eV/Å², in the model by which steps are scaled
 _BOND_DECAY = 4.0  # of its logarithm, over one bond length
 _LEAST_STIFFNESS = 0.3  # eV/Å²
@@ -37,11 +39,12 @@ def rough_path(space: Space, guess: FloatArray, hopeless: float = np.inf) -> Rou
     """
     string = _String(space, guess)
     try:
-        action = string.action()
+        action = string.evenly_spaced_action()
         for evaluations in _STAGES:
             string.relax(evaluations)
-            before, action = action, string.action()
-            if action > hopeless or abs(before - action) < _SETTLED * action:
+            before, action = action, string.evenly_spaced_action()
+            is_given_up = action > hopeless and action > _STILL_FALLING * before
+            if is_given_up or abs(before - action) < _SETTLED * action:
                 break
     except EvaluationError:
         return RoughPath(guess, np.zeros(len(guess)), np.inf)
@@ -74,7 +77,11 @@ class _String:
         self.heights[1:-1] = energies - self._space.minimum.energy - self.floor[1:-1]
         return forces
 
-    def action(self) -> float:
+    def evenly_spaced_action(self) -> float:
+        """Spacing the images anew shows any barrier that a long link has leapt."""
+        path = without_turning(self._space.surface, self.path)
+        shares, distinct = np.unique(arc_shares(self._space.beads(path)), return_index=True)
+        self.path = CubicSpline(shares, path[distinct])(np.linspace(0, 1, len(path)))
         self._forces()
         momenta = np.sqrt(2 * np.abs(self.heights))
         return float((momenta[1:] + momenta[:-1]) @ np.sqrt(self._links()[1])) / 2

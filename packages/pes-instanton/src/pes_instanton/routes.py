@@ -81,4 +81,6 @@ def marks(surface: Surface, path: FloatArray, shares: FloatArray = _MARKS) -> Fl
 def are_one_path(
     surface: Surface, points: FloatArray, others: FloatArray, tolerance: float = SAME_PATH
 ) -> bool:
-    return bool(np.linalg.norm(aligned(surface, points, others) - others, axis=-1).max() < tolerance)
+    return bool(
+        np.linalg.norm(aligned(surface, points, others) - others, axis=-1).max() < tolerance
+    )

@@ -76,7 +76,10 @@ class Search:
     def follow(self, route: Route, old: Kink) -> None:
         """Take a path from a similar surface."""
         ladder = Ladder(self._wells.space(route), self._progress, old.spline)
-        self._keep(Path(route, ladder.following(old), ladder))
+        kink = ladder.following(old)
+        self._keep(Path(route, kink, ladder))
+        self._seen.append(_Lead(route, RoughPath(kink.positions, kink.energies, kink.action)))
+        self._least = min(self._least, kink.action)
 
     def explore(self) -> None:
         """Try the images of each kind of well that the paths reach."""
@@ -114,7 +117,9 @@ class Search:
     def _named(self, geometry: FloatArray) -> Route:
         other = Well.near(self._surface, geometry)
         if same_geometry(self._surface, other.positions, self._wells.kinds[0].positions):
-            raise InputError("The second geometry relaxes to the first well. Is its atom order right?")
+            raise InputError(
+                "The second geometry relaxes to the first well. Is its atom order right?"
+            )
         return self._wells.route_to(0, other)
 
     def _given_lead(self, frames: FloatArray) -> _Lead:
@@ -127,7 +132,9 @@ class Search:
                 whole = np.array([start, *path[1:-1], self._wells.end_of(route).positions])
                 guess = marks(self._surface, whole, np.linspace(0, 1, IMAGES))
                 return _Lead(route, rough_path(self._wells.space(route), guess), is_given=True)
-        raise InputError("Neither end of the path relaxes to the first well. Is its atom order right?")
+        raise InputError(
+            "Neither end of the path relaxes to the first well. Is its atom order right?"
+        )
 
     def _ends_alike(self, one: Route, other: Route) -> bool:
         """Whether two routes join the same wells, up to symmetry."""
@@ -168,7 +175,9 @@ class Search:
         """Return the distinct rough paths that the guesses lead to."""
         space = self._wells.space(route)
         leads = []
-        for guess in guessed_paths(self._surface, space.minimum.positions, space.wells[1].positions):
+        for guess in guessed_paths(
+            self._surface, space.minimum.positions, space.wells[1].positions
+        ):
             rough = rough_path(space, guess, 2 * (self._least + _WORTH_SOLVING))
             lead = self._up_to_a_minimum(_Lead(route, rough))
             if not self._is_seen(lead):
@@ -176,13 +185,18 @@ class Search:
                 leads.append(lead)
                 if not self._too_unequal(lead.route):
                     self._least = min(self._least, lead.rough.action)
-        return leads
+        # A guess that leads nowhere says nothing, if another has led somewhere.
+        settled = [lead for lead in leads if lead.rough.is_settled]
+        is_reached = any(seen.route is route and seen.rough.is_settled for seen in self._seen)
+        return settled if is_reached else sorted(leads, key=lambda lead: lead.rough.action)[:1]
 
     def _is_seen(self, lead: _Lead) -> bool:
         return any(
             seen.rough.action <= lead.rough.action * 1.05
             and self._wells.are_equivalent(
-                (lead.route, lead.rough.positions), (seen.route, seen.rough.positions), _ROUGHLY_SAME
+                (lead.route, lead.rough.positions),
+                (seen.route, seen.rough.positions),
+                _ROUGHLY_SAME,
             )
             for seen in self._seen
         )
@@ -248,6 +262,7 @@ class Search:
             kink = ladder.first(lead.rough.positions, lead.rough.energies.max())
         except TwoKinksError as error:
             self._failure = self._failure or error
+            self._leave_out(lead, "it rests in a third well on its way")
         except PesError as error:
             if lead.is_given or lead.rough.action <= self._least + _CANNOT_BE_MISSED:
                 raise

@@ -11,7 +11,7 @@ from pes_core.uncertainty import Functional, curvature_functional, curvature_slo
 from pes_data import FloatArray
 from pes_instanton.hessians import node_beads, spline_weights, spring_forces
 from pes_instanton.kink import Kink
-from pes_instanton.pinning import Covariances, chain_eigenvalues
+from pes_instanton.pinning import Covariances, Pin, chain_eigenvalues
 from pes_instanton.relaxation import InverseHessian
 from pes_instanton.results import Gap, Splitting
 from pes_instanton.space import Space
@@ -69,14 +69,20 @@ def _of_element(space: Space, kink: Kink, count: int) -> Functional:
 
     # Two fixed ends keep the rotations small. They miss only a ratio of moments of inertia.
     blocks = Covariances(hessians, step, pin, free_end=False).blocks
-    matrices = -step / 2 * np.tensordot(weights, blocks, (0, 0)) / np.outer(space.scale, space.scale)
+    matrices = (
+        -step / 2 * np.tensordot(weights, blocks, (0, 0)) / np.outer(space.scale, space.scale)
+    )
     pulls = np.zeros_like(beads)
     pulls[nodes] = curvature_slopes(space.surface, positions, matrices).reshape(len(nodes), -1)
     pulls /= space.scale
     faster = pin.normal / (2 * step * pin.speed(beads, step))
     pulls[pin.bead + 1] += faster
     pulls[pin.bead - 1] -= faster
-    moves = weights.T @ InverseHessian(hessians, step, pin, damping=1e-3)(pulls) / space.scale
+    moves = (
+        weights.T
+        @ InverseHessian(hessians, step, Pin(pin.bead, pin.normal), damping=1e-3)(pulls)
+        / space.scale
+    )
     terms = [
         Functional(positions, -step * weights.sum(axis=0), moves.reshape(positions.shape)),
         curvature_functional(positions, matrices, space.surface.is_free),

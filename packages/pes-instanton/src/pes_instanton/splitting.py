@@ -1,12 +1,11 @@
 """From one minimum to tunnelling levels."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from pes_core import ConvergenceError, Progress, Surface
+from pes_core import ConvergenceError, PermutationGroup, Progress, Surface
 from pes_core.paths import same_geometry
 from pes_core.progress import silent
 from pes_data import FloatArray, InputError
@@ -18,19 +17,20 @@ from pes_instanton.correction import (
     level_offset,
 )
 from pes_instanton.derivatives import finest_step
-from pes_instanton.description import describe, in_words
+from pes_instanton.description import describe
 from pes_instanton.hessians import node_beads, spline_weights
-from pes_instanton.kink import Kink
 from pes_instanton.ladder import Converged, check_beads
 from pes_instanton.levels import Network
 from pes_instanton.results import Rearrangement, Splitting
 from pes_instanton.routes import Wells
 from pes_instanton.saddles import saddle_beneath
-from pes_instanton.search import LEAST_ACTION, Path, Search
+from pes_instanton.search import LEAST_ACTION, LeftOut, Path, Search
 from pes_instanton.space import Space
 from pes_instanton.wells import NoBarrierError, Well
 
 _HYBRID_POINTS = 21
+_MOST_CORRECTION = 0.7  # beyond it, the next term would be larger than what is left
+_MOST_NOISE = 0.15  # in c; more would add as much error as the correction removes
 
 
 def tunnelling_splitting(
@@ -84,12 +84,14 @@ def tunnelling_splitting(
         saddle = saddle_beneath(space, converged.kink)
         barrier = None if saddle is None else saddle.energy - space.minimum.energy
         one = replace(_rearrangement(known, path, converged), saddle=saddle, barrier=barrier)
-        if step is not None:
-            one = replace(one, correction=first_order_correction(space, converged.finest, step, progress))
+        if step is not None and not converged.finest.pin.is_one_of_a_family:
+            correction = first_order_correction(space, converged.finest, step, progress)
+            one = _with_correction(one, correction)
         if action_from is not None:
             progress("Correcting the action", 0, 1)
             one = _with_better_action(one, space, action_from)
-        solved.append(one)
+        if _is_perturbative(one, search, is_main=path is found[0]):
+            solved.append(one)
     return _splitting(known, solved, search, step)
 
 
@@ -116,6 +118,7 @@ def _rearrangement(known: Wells, path: Path, converged: Converged) -> Rearrangem
         path.route,
         describe(known.surface, converged.kink.positions),
         converged.kink,
+        converged.finest,
         converged.action,
         converged.log_prefactor,
         converged.error,
@@ -129,7 +132,12 @@ def _splitting(
     first = known.kinds[0]
     used = sorted({0, *(kind for one in solved for kind in (one.route.start, one.route.end))})
     renumbered = [
-        replace(one, route=replace(one.route, start=used.index(one.route.start), end=used.index(one.route.end)))
+        replace(
+            one,
+            route=replace(
+                one.route, start=used.index(one.route.start), end=used.index(one.route.end)
+            ),
+        )
         for one in solved
     ]
     wells = Wells(known.surface, [known.kinds[kind] for kind in used])
@@ -138,7 +146,9 @@ def _splitting(
     offsets = [Estimate(0.0, 0.0)]
     for minimum in minima[1:]:
         harmonic = Estimate(harmonic_offset(first.minimum, minimum), math.nan)
-        offsets.append(harmonic if step is None else level_offset(space, first.minimum, minimum, step))
+        offsets.append(
+            harmonic if step is None else level_offset(space, first.minimum, minimum, step)
+        )
     network = Network.of(wells, [(one.route, one.kink.positions) for one in renumbered])
     return Splitting(
         tuple(minima),
@@ -146,8 +156,37 @@ def _splitting(
         tuple(renumbered),
         network,
         tuple(search.left_out),
+        _explored(wells, renumbered),
         len(first.keeping),
+        step,
     )
+
+
+def _explored(wells: Wells, solved: list[Rearrangement]) -> PermutationGroup:
+    """Return the permutations that keep the energy among these wells, whatever the isotopes."""
+    operations = [one.route.operation for one in solved]
+    for well, other in itertools.product(wells.kinds, repeat=2):
+        operations += filter(well.keeps_energy, well.operations_onto(other.positions))
+    return PermutationGroup(wells.surface.molecule.n_atoms, [op.order for op in operations])
+
+
+def _is_perturbative(one: Rearrangement, search: Search, is_main: bool) -> bool:
+    """Leave out a path whose series fails at its first term, or refuse if it is the main one."""
+    if one.correction is None or abs(one.correction.value) < _MOST_CORRECTION:
+        return True
+    reason = f"its first correction is {one.correction.value:+.0%}, so the theory does not hold"
+    if is_main:
+        raise ConvergenceError(
+            f"The {one.description} has no splitting to give: {reason}. The molecule is too "
+            "floppy along this path; use diffusion Monte Carlo with a node."
+        )
+    search.left_out.append(LeftOut(one.motions, reason, one.action, 2 * one.leading_element))
+    return False
+
+
+def _with_correction(one: Rearrangement, correction: Estimate) -> Rearrangement:
+    """A correction that the surface's noise hides is not applied."""
+    return replace(one, correction=correction) if correction.error < _MOST_NOISE else one
 
 
 def _with_better_action(one: Rearrangement, space: Space, better: Surface) -> Rearrangement:

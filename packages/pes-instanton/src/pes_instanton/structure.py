@@ -103,7 +103,9 @@ class Structure:
     def inverted(self, other: FloatArray) -> list[int]:
         """Return the atoms whose bonds have the other sense in the geometry `other`."""
         atoms = range(self.molecule.n_atoms)
-        return [a for a in atoms if self.handedness(a, self.positions) * self.handedness(a, other) < 0]
+        return [
+            a for a in atoms if self.handedness(a, self.positions) * self.handedness(a, other) < 0
+        ]
 
 
 def _bond(i: int, j: int) -> Bond:

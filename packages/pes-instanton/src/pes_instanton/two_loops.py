@@ -32,7 +32,8 @@ class Frame:
             return cls(np.eye(size), np.empty((0, size, size)))
         relative = np.linalg.svd(np.sqrt(molecule.masses)[None])[2][1:]
         turns = np.cross(np.eye(3)[:, None], np.eye(3)).mT
-        return cls(np.kron(relative.T, np.eye(3)), np.kron(np.eye(len(relative)), turns))
+        generators = np.kron(np.eye(len(relative)), turns).astype(np.float64)
+        return cls(np.kron(relative.T, np.eye(3)).astype(np.float64), generators)
 
     def rotations(self, beads: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return Lq (n, f, 3), and its pseudo-inverse θ (n, 3, f)."""
@@ -93,7 +94,9 @@ def plane_terms(
         return jacobian
     _, (angles,) = frame.rotations(beads[:1])
     inverse_inertia = angles @ angles.T
-    twice_turned = np.einsum("i,kij,ljm,m->kl", pin.normal, *[frame.generators] * 2, beads[pin.bead])
+    twice_turned = np.einsum(
+        "i,kij,ljm,m->kl", pin.normal, *[frame.generators] * 2, beads[pin.bead]
+    )
     return jacobian - float(np.vdot(inverse_inertia, twice_turned)) / (2 * speed)
 
 

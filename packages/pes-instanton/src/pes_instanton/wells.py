@@ -80,7 +80,9 @@ class Well:
             operations = [Operation.of(o, sign * np.eye(3)) for o in orders for sign in (1, -1)]
         else:
             generators = [Operation.of(p, np.eye(3)) for p in surface.permutations.generators]
-            generators += [Operation.of(range(molecule.n_atoms), m) for m in surface.point_operations]
+            generators += [
+                Operation.of(range(molecule.n_atoms), m) for m in surface.point_operations
+            ]
             operations = generated(generators, molecule.n_atoms)
         images = aligned(surface, np.array([op(self.positions) for op in operations]), target)
         return list(map(Image, operations, images))

@@ -1,9 +1,9 @@
 """pes instanton, pes path."""
 
-import math
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -22,6 +22,9 @@ from pes_cli.options import (
     use_threads,
 )
 
+if TYPE_CHECKING:
+    from pes_data import Molecule
+
 
 @dataclass(frozen=True)
 class InstantonOptions:
@@ -33,6 +36,24 @@ class InstantonOptions:
         None
     )
     beads: Annotated[int | None, Option(help="[default: extrapolated to infinitely many]")] = None
+    path: Annotated[
+        list[Path] | None,
+        Option(help="Frames from the first well to another, as one more path to try. Repeatable."),
+    ] = None
+    leading_order: Annotated[
+        bool, Option("--leading-order", help="Leave out the first-order correction.")
+    ] = False
+
+    @property
+    def files(self) -> list[Path]:
+        return [*(self.well or ()), *(self.path or ())]
+
+    def named(self, geometry: GeometryOptions, molecule: "Molecule") -> dict[str, Any]:
+        """Return the wells and paths that the user gives."""
+        return {
+            "wells": [geometry.read_like(file, molecule) for file in self.well or ()],
+            "paths": [geometry.read_all_like(file, molecule) for file in self.path or ()],
+        }
 
 
 def instanton(
@@ -44,8 +65,9 @@ def instanton(
         str | None, Option(metavar="SURFACE", help="Correct the action along the path with this.")
     ] = None,
     fit_error: Annotated[
-        bool, Option("--fit-error", help="Add the error of a committee or a kernel model.")
-    ] = False,
+        bool | None,
+        Option(help="Add the model's own error.  [default: if the model has a variance]"),
+    ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write the beads here.")] = None,
     threads: Threads = None,
     device: Device = "auto",
@@ -56,50 +78,59 @@ def instanton(
     """The ground-state tunnelling splitting, from one minimum."""
     from pes_cli.views import instanton as view
     from pes_core import load
-    from pes_core.uncertainty import uncertainty_of
+    from pes_core.uncertainty import has_variance, uncertainty_of
     from pes_data import Dataset, write
     from pes_data.io import check_output
-    from pes_instanton import splitting_sensitivity, tunnelling_splitting
+    from pes_instanton import fit_error as error_of_fit
+    from pes_instanton import tunnelling_splitting
     from pes_sample import local_workers
 
     if output:
         check_output(output)
-    check_outputs([output, report], [name, file, action_from or "", *(settings.well or ())])
+    check_outputs([output, report], [name, file, action_from or "", *settings.files])
     use_threads(threads)
     use_device(device)
     with progress_bars() as progress, local_workers() as workers:
         surface, positions = geometry.bind(name, file, workers)
-        model = uncertainty_of(load(name)) if fit_error else None
+        potential = load(name)
+        is_uncertain = has_variance(potential) if fit_error is None else fit_error
+        model = uncertainty_of(potential) if is_uncertain else None
         found = tunnelling_splitting(
             surface,
             positions,
-            [geometry.read_like(path, surface.molecule) for path in settings.well or ()],
+            **settings.named(geometry, surface.molecule),
+            corrected=not settings.leading_order,
             temperature=settings.temperature,
             beads=settings.beads,
             action_from=geometry.bind(action_from, file, workers)[0] if action_from else None,
             progress=progress,
         )
-        result = view.keys(found)
+        of_fit = None
         if model:
             covariance = model.covariance(surface.molecule, positions)
-            variance = covariance.variance(splitting_sensitivity(surface, found))
-            result["fit_error_cm1"] = error = result["splitting_cm1"] * variance**0.5
-            result["splitting_error_cm1"] = math.hypot(error, result["convergence_error_cm1"])
-    show(result, as_json, view.table(result), view.rearrangements(result))
+            of_fit = partial(error_of_fit, surface, found, covariance)
+        result = view.keys(found, of_fit)
+    if potential.is_fitted and result["fit_error_cm1"] is None:
+        result["remarks"].append("The error does not cover the fit, which may be the largest part.")
+    show(result, as_json, *view.tables(result))
     if output:
-        kink = found.rearrangements[0].kink
+        main = found.rearrangements[found.main_paths[0]]
+        kink = main.kink
         write(
             output,
             Dataset.from_arrays(
-                surface.molecule, kink.positions, kink.energies + found.minimum.energy
+                surface.molecule,
+                kink.positions,
+                kink.energies + found.wells[main.route.start].energy,
             ),
         )
     if report:
         from pes_cli.report import Report
+        from pes_cli.views import instanton_plots
 
         page = Report(f"Tunnelling in {surface.molecule.formula} on {name}", view.headline(result))
-        page.table(view.table(result))
-        view.plot(page, found)
+        instanton_plots.add_tables(page, view.tables(result))
+        instanton_plots.plot(page, found)
         page.write(report)
 
 

@@ -108,7 +108,7 @@ def sample(
                 found = tunnelling_splitting(
                     surface, point.positions, rough=True, progress=progress
                 )
-                path = found.rearrangements[0].kink.positions
+                path = found.rearrangements[found.main_paths[0]].kink.positions
             data = sample_around_path(
                 path, modes_along(surface, path), frames, widths=width or WIDTHS, seed=seed
             )

@@ -34,7 +34,7 @@ def select(
         Option(help="Farthest RMSD, the model's spread, or the variance of its splitting."),
     ] = Criterion.farthest,
     model: Annotated[
-        str | None, Option(metavar="SURFACE", help="A committee or a kernel model.")
+        str | None, Option(metavar="SURFACE", help="A polynomial, a kernel model or a committee.")
     ] = None,
     known: Annotated[
         list[Path] | None, Option(help="Frames labelled already, to stay away from. Repeatable.")

@@ -1,106 +1,180 @@
-"""A tunnelling splitting."""
+"""A tunnelling splitting, as JSON keys and tables."""
 
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+import math
+from collections.abc import Callable
+from typing import Any
 
 from pes_cli.console import Rows
-from pes_cli.views.paths import changing_coordinates, plot_profile
-from pes_data.units import HARTREE, HBAR, KCAL_PER_MOL, WAVENUMBER
-from pes_instanton import Splitting
-
-if TYPE_CHECKING:
-    from pes_cli.report import Report
+from pes_data.units import HARTREE, KCAL_PER_MOL, WAVENUMBER
+from pes_instanton import Gap, Splitting
 
 ERROR_MEANING = (
-    "one standard deviation; it covers the fit and convergence, "
-    "not instanton theory or the level of theory"
+    "one standard deviation; it covers convergence, the next order of instanton theory and any "
+    "fit, but not the level of theory"
 )
+_AS_A_FACTOR = 0.5  # a larger relative error is shown as a factor
+_LEVELS_SHOWN = 16
+_LEFT_OUT_SHOWN = 6
+
+FitError = Callable[[Gap], float]
 
 
-def keys(found: Splitting) -> dict[str, Any]:
-    """The first rearrangement's figures also stand at the top level."""
-    kinds = [
-        {
-            "one_path_splitting_cm1": kind.splitting / WAVENUMBER,
-            "action": kind.action,
-            "phi_au": kind.phi * HARTREE,
-            "barrier_kcal_mol": kind.barrier and kind.barrier / KCAL_PER_MOL,
-            "temperature_k": kind.kink.temperature,
-            "beads": len(kind.kink.positions),
-            "equivalent_paths": round(counts[0].max()),
-            "permutation": kind.well.operation and list(kind.well.operation.order),
-        }
-        for kind, counts in zip(found.rearrangements, found.path_counts)
-    ]
+def keys(found: Splitting, fit_error: FitError | None = None) -> dict[str, Any]:
+    """The main rearrangement's figures also stand at the top level.
+
+    `fit_error` gives the relative error of a gap from the fit, if the surface has one.
+    """
+    kinds = [_of_path(found, number, fit_error) for number in range(len(found.rearrangements))]
+    main = kinds[found.main_paths[0]]
     return {
         "molecule": str(found.minimum.modes.molecule),
-        "splitting_cm1": found.splitting / WAVENUMBER,
-        "convergence_error_cm1": found.error / WAVENUMBER,
-        **kinds[0],
+        **main,
+        **(_of_gap(found.gap, fit_error) if len(found.main_paths) > 1 else {}),
         "levels_cm1": (found.levels / WAVENUMBER).tolist(),
+        "levels": [
+            {
+                "energy_cm1": level.energy / WAVENUMBER,
+                "degeneracy": level.degeneracy,
+                "parity": level.parity,
+            }
+            for level in found.distinct_levels
+        ],
         "rearrangements": kinds,
+        "left_out": [
+            {
+                "description": one.description,
+                "reason": one.reason,
+                "rough_action": one.action,
+                "rough_splitting_cm1": one.splitting and one.splitting / WAVENUMBER,
+            }
+            for one in sorted(found.left_out, key=lambda one: one.action or math.inf)
+        ],
+        "remarks": found.remarks,
+    }
+
+
+def _of_gap(gap: Gap, fit_error: FitError | None) -> dict[str, Any]:
+    of_fit = fit_error(gap) * gap.value if fit_error else None
+    error = math.hypot(gap.convergence_error, gap.theory_error, of_fit or 0)
+    return {
+        "splitting_cm1": gap.value / WAVENUMBER,
+        "splitting_error_cm1": error / WAVENUMBER,
+        "convergence_error_cm1": gap.convergence_error / WAVENUMBER,
+        "theory_error_cm1": gap.theory_error / WAVENUMBER,
+        "fit_error_cm1": None if of_fit is None else of_fit / WAVENUMBER,
+        "leading_order_cm1": gap.leading_order / WAVENUMBER,
+        "correction": gap.correction,
+        "tunnelling_element_cm1": gap.element / WAVENUMBER,
+        "asymmetry_cm1": abs(gap.asymmetry) / WAVENUMBER,
+        "asymmetry_error_cm1": gap.asymmetry_error / WAVENUMBER,
+        "other_well": "equal" if not gap.asymmetry else "higher" if gap.asymmetry > 0 else "lower",
+    }
+
+
+def _of_path(found: Splitting, number: int, fit_error: FitError | None) -> dict[str, Any]:
+    one = found.rearrangements[number]
+    is_equal = one.route.start == one.route.end
+    return {
+        "description": one.description,
+        **_of_gap(found.gap_of([number]), fit_error),
+        "one_path_splitting_cm1": one.splitting / WAVENUMBER,
+        "action": one.action,
+        "phi_au": one.phi * HARTREE,
+        "barrier_kcal_mol": one.barrier and one.barrier / KCAL_PER_MOL,
+        "saddle_order": one.saddle and one.saddle.index,
+        "temperature_k": one.kink.temperature,
+        "beads": len(one.kink.positions),
+        "equivalent_paths": round(found.path_counts[number].max()),
+        "permutation": list(one.route.operation.order) if is_equal else None,
+        "wells": [one.route.start, one.route.end],
     }
 
 
 def headline(result: dict[str, Any]) -> str:
-    error = f" ± {result['splitting_error_cm1']:.2g}" if "splitting_error_cm1" in result else ""
-    return f"{result['splitting_cm1']:.4g}{error} cm⁻¹"
+    value = result["splitting_cm1"]
+    error = result["splitting_error_cm1"]
+    if error > _AS_A_FACTOR * value:
+        return f"{value:.2g} cm⁻¹, within a factor of {math.exp(min(error / value, 50)):.2g}"
+    return f"{value:.4g} ± {error:.2g} cm⁻¹"
 
 
-def table(result: dict[str, Any]) -> Rows:
-    barrier, levels = result["barrier_kcal_mol"], result["levels_cm1"]
+def _barrier(result: dict[str, Any]) -> str:
+    if not result["barrier_kcal_mol"]:
+        return "no single saddle joins these wells"
+    order = result["saddle_order"]
+    return f"{result['barrier_kcal_mol']:.4f} kcal/mol" + f" (of order {order})" * (order > 1)
+
+
+def tables(result: dict[str, Any], more: Rows = ()) -> list[Rows]:
+    """With several wells or paths, they and the levels come first. `more` extends the summary."""
+    is_plain = len(result["levels_cm1"]) == 2 and len(result["rearrangements"]) == 1
+    overview = [] if is_plain else [_rearrangements(result), _levels(result)]
+    remarks = [(remark,) for remark in result["remarks"]]
+    return [*overview, [*_summary(result, is_plain), *more], _left_out(result), remarks]
+
+
+def _summary(result: dict[str, Any], is_plain: bool) -> Rows:
+    parts = {name: result[f"{name}_error_cm1"] for name in ("theory", "convergence", "fit")}
+    errors = ", ".join(f"{name} {size:.2g}" for name, size in parts.items() if size is not None)
+    c = result["correction"]
     rows = [
         ("molecule", result["molecule"]),
+        ("rearrangement" if is_plain else "main rearrangement", result["description"]),
         ("splitting", headline(result)),
-        (
-            "convergence error",
-            f"{result['convergence_error_cm1']:.2g} cm⁻¹ (beads and temperature only)",
-        ),
+        ("errors", f"{errors} cm⁻¹; the level of theory is not covered"),
+        ("leading order", f"{result['leading_order_cm1']:.4g} cm⁻¹"),
+        ("correction c", "not applied" if c is None else f"{c:+.3f}"),
+    ]
+    if result["other_well"] != "equal":
+        asymmetry = "{asymmetry_cm1:.4g} ± {asymmetry_error_cm1:.2g} cm⁻¹".format(**result)
+        rows.append(("tunnelling element h", f"{result['tunnelling_element_cm1']:.4g} cm⁻¹"))
+        rows.append(("asymmetry d", f"{asymmetry}; the other well lies 2d {result['other_well']}"))
+    return [
+        *rows,
         ("action", f"{result['action']:.5g} ħ"),
         ("fluctuation factor Φ", f"{result['phi_au']:.5g} a.u."),
-        ("barrier", f"{barrier:.4f} kcal/mol" if barrier else "no saddle found near the path"),
+        ("barrier", _barrier(result)),
         ("finest path", "{beads} beads at {temperature_k:.3g} K".format(**result)),
     ]
-    if "splitting_error_cm1" in result:
-        rows.insert(2, ("error bar", ERROR_MEANING))
-    if len(levels) > 2 or result["equivalent_paths"] > 1:
-        shown = " ".join(f"{level:.4g}" for level in levels[:24]) + " ..." * (len(levels) > 24)
-        rows.append((f"levels of {len(levels)} wells", f"{shown} cm⁻¹"))
-        rows.append(("equivalent paths", f"{result['equivalent_paths']} between two wells"))
-    return rows
 
 
-def rearrangements(result: dict[str, Any]) -> Rows:
+def _rearrangements(result: dict[str, Any]) -> Rows:
+    kinds = result["rearrangements"]
+    has_kinds = any(any(kind["wells"]) for kind in kinds)
     rows = [
         (
-            kind["permutation"],
-            f"{kind['action']:.4g}",
-            f"{kind['one_path_splitting_cm1']:.4g}",
+            kind["description"] + " (wells of kinds {} and {})".format(*kind["wells"]) * has_kinds,
+            headline(kind),
+            f"{kind['leading_order_cm1']:.4g}",
+            f"{kind['tunnelling_element_cm1']:.3g}",
             kind["equivalent_paths"],
+            _barrier(kind),
         )
-        for kind in result["rearrangements"]
+        for kind in kinds
     ]
-    return (
-        [("rearrangement", "action", "Δ of one path / cm⁻¹", "paths"), *rows]
-        if len(rows) > 1
-        else []
-    )
+    return [
+        ("rearrangement", "splitting on its own", "leading order", "h", "paths", "barrier"),
+        *rows,
+    ]
 
 
-def plot(report: "Report", found: Splitting) -> None:
-    molecule = found.minimum.modes.molecule
-    for number, kind in enumerate(found.rearrangements):
-        report.section("The instanton" + f" {number + 1}" * (len(found.rearrangements) > 1))
-        kink = kind.kink
-        links = np.sqrt(np.sum(np.diff(kink.positions, axis=0) ** 2, axis=2) @ molecule.masses)
-        arc = np.concatenate([[0], np.cumsum(links)])
-        plot_profile(report, molecule, arc - arc[-1] / 2, kink.positions, kink.energies)
-        times = HBAR * kink.step * (np.arange(len(arc)) - len(arc) / 2)
-        with report.plots(1, "The same path in imaginary time. Both ends must be at rest.") as (
-            axis,
-        ):
-            for coordinate in changing_coordinates(kink.positions, 2):
-                axis.plot(times, coordinate(kink.positions), label=coordinate.name(molecule))
-            axis.set(xlabel="imaginary time / fs", ylabel="Å")
-            axis.legend()
+def _levels(result: dict[str, Any]) -> Rows:
+    levels = result["levels"]
+    rows = [
+        (f"{level['energy_cm1']:.5g}", level["degeneracy"], level["parity"] or "±")
+        for level in levels[:_LEVELS_SHOWN]
+    ]
+    header = (f"levels of {len(result['levels_cm1'])} wells / cm⁻¹", "degeneracy", "parity")
+    return [header, *rows, *[("...", "", "")] * (len(levels) > _LEVELS_SHOWN)]
+
+
+def _left_out(result: dict[str, Any]) -> Rows:
+    rows = []
+    for one in result["left_out"][:_LEFT_OUT_SHOWN]:
+        size = f" (action about {one['rough_action']:.0f} ħ)" if one["rough_action"] else ""
+        if one["rough_splitting_cm1"]:
+            size = f" (about {one['rough_splitting_cm1']:.1g} cm⁻¹)"
+        rows.append((one["description"], one["reason"] + size))
+    if (rest := len(result["left_out"]) - _LEFT_OUT_SHOWN) > 0:
+        rows.append((f"{rest} more", "see --json"))
+    return [("left out", "because"), *rows] if rows else []
