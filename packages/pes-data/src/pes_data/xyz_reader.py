@@ -181,8 +181,8 @@ def _energy(keys: dict[str, Any], title: str, atoms: Molecule, options: ReadOpti
             raise InputError(f"the comment has {len(numbers)} number(s), counted from 0.")
         return _Energy(numbers[int(chosen)], unit, None, title)
 
-    others = _ANY_ENERGY_KEY if unit or xyz_comment.unit_leading(title) else _ENERGY_KEY
-    key = _label_key(keys, chosen, "energy", others, "--energy-key")
+    known = _ANY_ENERGY_KEY if unit or xyz_comment.unit_leading(title) else _ENERGY_KEY
+    key = _label_key(keys, chosen, "energy", known, "--energy-key")
     if key in keys:
         unit = _with_written_unit(unit, xyz_comment.unit_leading(title))
         return _Energy(keys.pop(key), unit, key, title)
