@@ -51,7 +51,7 @@ def scores(path, name="xtb"):
     start, level = read_geometry(path), load(name)
     molecule = start.molecule.settled()
     true = tunnelling_splitting(level.surface(molecule, start.positions), start.positions)
-    wells = [true.rearrangements[0].well.positions]
+    wells = [true.rearrangements[0].kink.positions[-1]]
     group = PermutationGroup.of_like(molecule.numbers)
     orders = [order for order in ORDERS if count_terms(group, order) <= MOST_TERMS]
     for kind, data, options in data_sets(level, molecule, true):

@@ -50,7 +50,16 @@ def against_sgdml(peer):
 
 def many_beads(model):
     geometry = Path(__file__).parents[2] / "docs/examples/malonaldehyde.xyz"
-    command = ("pes", "instanton", model, geometry, "--temperature", "25", "--beads")
+    command = (
+        "pes",
+        "instanton",
+        model,
+        geometry,
+        "--leading-order",
+        "--temperature",
+        "25",
+        "--beads",
+    )
     (wall, _, peak), (longer, _, higher) = (measured(*command, n) for n in ("4096", "16384"))
     row("4096 beads, whole command, seconds", wall, "≤ 10")
     row("4096 beads, peak MB", peak, "≤ 500")

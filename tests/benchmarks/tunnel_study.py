@@ -27,7 +27,9 @@ def run(program, *arguments):
 
 
 def summarise(name, results, truth):
-    values, bars = np.array([(r["splitting_cm1"], r["splitting_error_cm1"]) for r in results]).T
+    # The truth shares the theory's error, so only the fit's counts.
+    values = np.array([r["splitting_cm1"] for r in results])
+    bars = np.array([r.get("fit_error_cm1", r["splitting_error_cm1"]) for r in results])
     misses = 100 * (values / truth - 1)
     print(
         f"{name}: rms {np.sqrt(np.mean(misses**2)):.1f} %, worst {np.abs(misses).max():.1f} %, "

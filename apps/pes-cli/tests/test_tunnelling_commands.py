@@ -20,7 +20,8 @@ def test_instanton_path_and_node_on_a_model_well(shell, tmp_path):
         "--report",
         "i.html",
     )
-    assert result["splitting_cm1"] == pytest.approx(30.4452, rel=1e-3)
+    assert result["leading_order_cm1"] == pytest.approx(30.4452, rel=1e-3)
+    assert abs(result["splitting_cm1"] - 22.4867) < result["splitting_error_cm1"]
     assert len(read(tmp_path / "beads.xyz")) == result["beads"]
     assert "Too few beads" in shell.refusal("pes", "instanton", WELL, "right.xyz", "--beads", 10)
     path = shell.json(

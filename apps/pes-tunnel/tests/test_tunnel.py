@@ -32,10 +32,10 @@ def test_a_killed_study_resumes_and_covers_the_truth(shell, tunnel, tmp_path):
     process.communicate()
     result = shell.json(*command)
     truth = shell.json("pes", "instanton", HIGH, tunnel[1], "--threads", 1)["splitting_cm1"]
-    assert abs(result["splitting_cm1"] - truth) < 3 * result["splitting_error_cm1"] < 0.15 * truth
+    assert abs(result["splitting_cm1"] - truth) < 3 * result["fit_error_cm1"] < 0.15 * truth
     assert (result["high_level_points"], result["status"]) == (25, "short of target")
     assert len((tmp_path / "study/labels.jsonl").read_text().split("\n")) == 1 + 25
-    assert "not instanton theory" in (tmp_path / "study/report.html").read_text()
+    assert "the level of theory is not covered" in (tmp_path / "study/report.html").read_text()
 
     shell.json(
         "pes", "sample", "xtb", tunnel[1], "--method", "instanton", "-n", 50, "-o", "pool.h5"
@@ -134,5 +134,5 @@ def test_manual_labels_through_a_template(shell, examples, tmp_path):
             capture_output=True,
         )
     assert shell.json(*command, "--results", "s/wanted-00")["splitting_cm1"] == pytest.approx(
-        0.716, rel=0.03
+        0.681, rel=0.03
     )

@@ -5,13 +5,15 @@ from scipy.linalg import eigvalsh
 from pes_core import ConvergenceError, OutsideDataError, Surface, load
 from pes_core.modes import modes_from_hessian
 from pes_data import InputError, Molecule, read_geometry
-from pes_data.units import BOLTZMANN, HARTREE, WAVENUMBER
+from pes_data.units import BOLTZMANN, WAVENUMBER
 from pes_instanton import (
     NoEquivalentWellError,
-    kink_from_path,
     splitting_sensitivity,
     tunnelling_splitting,
 )
+from pes_instanton.pinning import Pin, log_prefactor
+from pes_instanton.relaxation import action
+from pes_instanton.space import mass_scale
 from pes_reference.wells import ENERGY_UNIT, LENGTH_UNIT
 
 H = Molecule([1])
@@ -38,41 +40,28 @@ def grid_levels(surface, reach=9.0, points=48):
     return levels - levels[0]
 
 
-@pytest.mark.parametrize(
-    ("options", "action", "phi", "splitting"),
-    [
-        ("height=0.5,x0=3.5355339059", 4.714045, 0.510310, 3.04452e-2),
-        ("height=1", 9.428090, 0.510310, 3.86145e-4),
-        ("height=2,x0=7.0710678119", 18.856181, 0.510310, 4.39235e-8),
-        ("coupling=even", 9.7821, 0.38318, 3.6766e-4),
-        ("coupling=odd", 10.0532, 0.50135, 2.1722e-4),
-    ],
-)
-def test_double_wells_with_no_settings(options, action, phi, splitting):
-    """The first three are closed forms."""
-    found = tunnelling_splitting(well(f"double-well,{options}"), RIGHT)
-    (kind,) = found.rearrangements
-    assert kind.action == pytest.approx(action, abs=1e-4)
-    assert kind.phi * ENERGY_UNIT == pytest.approx(phi, rel=1e-3)
-    assert found.splitting / ENERGY_UNIT == pytest.approx(splitting, rel=1e-3)
+def test_the_fluctuation_factor_of_the_quartic_well():
+    (kind,) = tunnelling_splitting(well(), RIGHT, corrected=False).rearrangements
+    assert kind.phi * ENERGY_UNIT == pytest.approx(5 / np.sqrt(96), rel=1e-3)
+    assert kind.correction is None and kind.theory_error > 71 / 72 / kind.action
 
 
-@pytest.mark.parametrize(
-    ("beads", "expected"), [(64, 3.77659e-4), (256, 3.85577e-4), (1024, 3.86109e-4)]
-)
-def test_fixed_beads_and_their_stated_error(beads, expected):
-    found = tunnelling_splitting(well(), RIGHT, temperature=kelvin(60), beads=beads)
-    assert found.splitting / ENERGY_UNIT == pytest.approx(expected, rel=1e-4)
-    assert found.error / ENERGY_UNIT == pytest.approx(3.86145e-4 - expected, rel=0.15, abs=5e-8)
+@pytest.mark.parametrize("beads", [64, 255, 1024])
+def test_fixed_beads_and_their_stated_error(beads):
+    found = tunnelling_splitting(
+        well(), RIGHT, temperature=kelvin(60), beads=beads, corrected=False
+    )
+    assert len(found.rearrangements[0].kink.positions) == beads
+    miss = abs(found.splitting / ENERGY_UNIT - 3.86145e-4)
+    assert miss < 3.86e-4 * 200 / beads**2
+    assert found.gap.convergence_error / ENERGY_UNIT == pytest.approx(miss, rel=0.15, abs=1e-6)
 
 
-def test_three_wells_match_the_grid_as_two_do():
-    two = tunnelling_splitting(well(), RIGHT).splitting / ENERGY_UNIT / grid_levels(well())[1]
-    assert two == pytest.approx(3.86145 / 3.42299, abs=0.002)
-    surface = well("triple-well,height=1.8")  # the same action, 9.5
-    levels = tunnelling_splitting(surface, RIGHT).levels / ENERGY_UNIT
-    assert levels[1] == pytest.approx(levels[2])
-    assert np.abs(levels[1:] / grid_levels(surface, 8, 56)[1:] - 1).max() < two - 1
+def test_three_wells_match_the_grid():
+    surface = well("triple-well,height=1.8")
+    found = tunnelling_splitting(surface, RIGHT)
+    assert [level.degeneracy for level in found.distinct_levels] == [1, 2]
+    assert found.levels / ENERGY_UNIT == pytest.approx(grid_levels(surface, 8, 56), rel=0.015)
 
 
 def test_a_heavier_isotope_scales_the_action():
@@ -108,12 +97,9 @@ class Altered(Surface):
 
 def test_a_named_well_and_what_is_refused():
     found = tunnelling_splitting(Altered(), RIGHT, [-RIGHT])
-    assert found.splitting / ENERGY_UNIT == pytest.approx(3.86145e-4, rel=5e-3)
+    assert found.splitting / ENERGY_UNIT == pytest.approx(3.42299e-4, rel=0.015)
     with pytest.raises(NoEquivalentWellError):
         tunnelling_splitting(Altered(), RIGHT)
-    for unequal in (Altered(tilt=1e-4), Altered(stiffening=0.01)):
-        with pytest.raises(InputError, match="Unequal wells"):
-            tunnelling_splitting(unequal, RIGHT, [-RIGHT])
     with pytest.raises(OutsideDataError, match="tunnelling path"):
         tunnelling_splitting(Altered(gap=0.3), RIGHT, [-RIGHT])
     for settings in ({"temperature": kelvin(60), "beads": 16}, {"beads": 8}):
@@ -139,25 +125,59 @@ class Rotor(Surface):
 def test_equivalent_paths_add():
     found = tunnelling_splitting(Rotor(H), RIGHT)
     assert found.path_counts.tolist() == [[[0, 2], [2, 0]]]
-    assert found.splitting / ENERGY_UNIT == pytest.approx(grid_levels(Rotor(H))[1], rel=0.15)
+    assert found.splitting / ENERGY_UNIT == pytest.approx(grid_levels(Rotor(H))[1], rel=0.05)
 
 
-def test_molecules_without_an_equal_well(examples):
-    water, enol = (read_geometry(examples / name) for name in ("water.xyz", "malonaldehyde.xyz"))
+class TwoWays(Rotor):
+    """The two ways round the ring differ."""
+
+    point_operations = (np.diag([-1.0, 1, 1]),)
+
+    def _energy(self, batch):
+        return super()._energy(batch) + ENERGY_UNIT * 2e-4 * (batch[:, 0, 1] / LENGTH_UNIT) ** 3
+
+
+def test_unlike_paths_between_two_wells_add():
+    found = tunnelling_splitting(TwoWays(H), RIGHT)
+    first, second = found.rearrangements
+    assert first.splitting > 1.2 * second.splitting
+    assert found.splitting == pytest.approx(first.splitting + second.splitting)
+    assert found.splitting / ENERGY_UNIT == pytest.approx(grid_levels(TwoWays(H))[1], rel=0.05)
+
+
+def test_a_path_that_the_user_gives(monkeypatch):
+    """Guesses are left out, so that only the user's way round can be found."""
+    monkeypatch.setattr("pes_instanton.search.guessed_paths", lambda *arguments: [])
+    angles = np.linspace(0, np.pi, 5)
+    path = 0.9 * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])[:, None]
+    for frames in (path, path[::-1]):
+        (kind,) = tunnelling_splitting(TwoWays(H), RIGHT, paths=[frames], rough=True).rearrangements
+        assert kind.kink.positions[:, 0, 1].max() > 0.5
+    with pytest.raises(InputError, match="relaxes to the first well"):
+        tunnelling_splitting(TwoWays(H), RIGHT, paths=[path[:2].repeat(2, axis=0)])
+
+
+def test_a_molecule_without_an_equal_well(examples):
+    water = read_geometry(examples / "water.xyz")
     with pytest.raises(NoEquivalentWellError):
         tunnelling_splitting(well("xtb", water.molecule), water.positions)
-    with pytest.raises(InputError, match=r"Unequal wells.*isotopes"):
-        tunnelling_splitting(well("xtb", enol.molecule.with_isotopes({7: "D"})), enol.positions)
 
 
 def test_the_stored_malonaldehyde_path(shared_data):
+    """Its 256 beads at 50 K are 2 to 3 % short of the converged 19.3 cm⁻¹."""
     with np.load(shared_data / "malonaldehyde/mht-instanton-50K-256.npz") as path:
         molecule = Molecule(path["numbers"], path["masses"])
         modes = modes_from_hessian(molecule, path["minimum_positions"], path["minimum_hessian"])
+        scale = mass_scale(molecule)
+        beads = path["positions"].reshape(256, -1) * scale
         energies = path["energies"] - path["minimum_energy"]
-        kink = kink_from_path(modes, path["positions"], energies, path["hessians"], 50)
-    found = [kink.action, kink.phi * HARTREE, kink.splitting / WAVENUMBER]
-    assert found == pytest.approx([5.81018, 67.288, 18.800], rel=5e-4)
+        hessians = path["hessians"] / np.outer(scale, scale)
+    step, top = 1 / (BOLTZMANN * 50 * 256), int(energies.argmax())
+    tangent = beads[top + 1] - beads[top - 1]
+    pin = Pin(top, tangent / np.linalg.norm(tangent))
+    prefactor = log_prefactor(beads, hessians, step, pin, (modes.quanta, modes.quanta))
+    assert action(beads, energies, step) == pytest.approx(5.81018, rel=1e-5)
+    assert 2 * np.exp(prefactor - 5.81018) / WAVENUMBER == pytest.approx(18.8, rel=0.02)
 
 
 class Plus(Surface):

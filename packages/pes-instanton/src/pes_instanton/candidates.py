@@ -20,6 +20,7 @@ _ALIKE = 2e-3  # √u Å; images at such equal distances are related by symmetry
 _TURNS = np.array([60.0, 90, 120, 180])  # degrees, by which a rotor may be repeated
 _TURNING = 25.0  # degrees; a smaller change of a dihedral is no torsion
 _BUMP = 0.05  # Å; it breaks a symmetry at which the action is not least
+_OTHER_SIDE = 0.1  # Å more, for a second guess that should not fall back onto the first
 _WIDE_DETOUR = 0.4  # Å
 
 
@@ -110,7 +111,7 @@ def guessed_paths(surface: Surface, start: FloatArray, end: FloatArray) -> Itera
     changes = {torsion: torsion.change(start, end) for torsion in torsions}
     changes = {torsion: change for torsion, change in changes.items() if abs(change) > _TURNING}
     if not changes:
-        yield interpolate(surface, start, end, shares, -detour)
+        yield interpolate(surface, start, end, shares, -detour - _OTHER_SIDE * noise)
     for the_long_way in [None, *changes] if changes else ():
         path = np.tile(start, (IMAGES, 1, 1))
         for torsion, change in changes.items():

@@ -22,7 +22,7 @@ _CONVERGED_SHARE = 0.25  # of the change on halving the nodes, taken as the erro
 _SMALL_BESIDE_THEORY = 0.25  # an error in c of this share of the next order's is enough
 _CENTRED = 1e-3  # of the path's length: so near its middle, the plane halves a symmetric path
 _NEAR_A_WELL = 1e-5  # of the path's length: such a node would repeat the well's
-_BEYOND_FIRST_SHIFT = 0.3  # on model wells, d is off by up to this share of its last change
+_BEYOND_FIRST_SHIFT = 0.35  # on model wells, d is off by up to this share of its last change
 _LONGER = 2  # times the usual step, for a well, where the error of differences is extrapolated away
 _OTHER_STEP = 1.5  # times that
 

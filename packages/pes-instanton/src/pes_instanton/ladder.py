@@ -26,7 +26,9 @@ _KINK_WIDTHS = 16  # in the time of the first chain
 _SOFT_PERIODS = 8  # likewise, in 1/ω of the softest mode that the path moves
 _AT_REST = 16  # τ times the lowest frequency, from which the correction no longer feels the ends
 _SOFTEST = 10 * WAVENUMBER  # lower frequencies count as this one
+_BUMP = 0.005  # Å
 _MAX_NODES = 513
+_FEWEST = 96  # beads of a first chain; fewer would save nothing
 _ATTEMPTS = 4  # each with twice the time or beads
 
 
@@ -87,10 +89,15 @@ class Ladder:
         highest = modes.quanta.max()
         rate = np.clip(np.sqrt(32 * max(height, 0)) / length, softest, highest)
         time = max(_KINK_WIDTHS / rate, _SOFT_PERIODS / softest)
-        count = self._checked(16 * max(2, math.ceil(time * highest / _COARSE_STEP / 16)))
+        count = self._checked(max(_FEWEST, 16 * math.ceil(time * highest / _COARSE_STEP / 16)))
         times = time * (np.arange(count) - count // 2) / count
         along = (1 + np.tanh(rate * times / 2)) / 2
-        return self._reaching_wells(CubicSpline(arc_shares(images), images)(along), time)
+        # A small bump lets the path leave a symmetry at which the action is not least.
+        bump = space.beads(np.random.default_rng(0).normal(0, _BUMP, (1, *path.shape[1:])))
+        beads = CubicSpline(arc_shares(images), images)(along) + np.outer(
+            4 * along * (1 - along), bump
+        )
+        return self._reaching_wells(beads, time)
 
     def following(self, kink: Kink) -> Kink:
         """Start from a kink on a similar surface."""
@@ -167,7 +174,9 @@ class Ladder:
             except TooWarmError as error:
                 failure: ConvergenceError = error
                 self._checked(2 * len(beads))
-                beads, time = _padded(self._last.beads), 2 * time
+                # Given too little time, a chain shrinks onto the barrier's top, so start afresh.
+                beads = _retimed(beads, 2 * len(beads), 0.5)
+                time *= 2
             except CoarseKinkError as error:
                 failure = error
                 beads = _retimed(self._last.beads, self._checked(2 * len(beads)), 0.5)

@@ -13,11 +13,10 @@ from pes_instanton.description import Motion, idle_torsions, in_words
 from pes_instanton.kink import Kink, fluctuation_factor
 from pes_instanton.levels import Level, Network, Spread
 from pes_instanton.routes import Route
-from pes_instanton.search import LeftOut
+from pes_instanton.search import UNOBSERVABLE, LeftOut
 
 _WITHOUT_CORRECTION = 1.2  # over S: the usual size of c, and so the error of the leading order
 _FOR_A_FAMILY = 2.5  # likewise, for a bent path between linear wells
-_UNOBSERVABLE = 35.0  # ħ, which gives a splitting of under a hertz
 _HARMONIC_OFFSET = 0.1  # the share by which anharmonicity may change an offset between wells
 
 
@@ -113,7 +112,7 @@ class Splitting:
     @property
     def is_unobservable(self) -> bool:
         """Whether even the main rearrangement is far too slow for any spectrum to show."""
-        return self.rearrangements[self.main_paths[0]].action > _UNOBSERVABLE
+        return self.rearrangements[self.main_paths[0]].action > UNOBSERVABLE
 
     @property
     def _elements(self) -> FloatArray:
@@ -194,7 +193,7 @@ class Splitting:
         found = []
         if self.is_unobservable:
             found.append(
-                "This splitting is far too small to observe: the only way to an equivalent well "
+                "This splitting is far too small to observe: the easiest way to an equivalent well "
                 f"is the {self.rearrangements[self.main_paths[0]].description}."
             )
             tried: list[Rearrangement | LeftOut] = [*self.rearrangements, *self.left_out]

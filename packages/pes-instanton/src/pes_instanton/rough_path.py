@@ -13,10 +13,11 @@ from pes_data import FloatArray
 from pes_data.geometry import atom_pairs, best_rotation, centred
 from pes_instanton.space import Space, arc_shares, without_turning
 
-_STAGES = (8, 10, 14, 16, 16)  # evaluations; after each stage a hopeless path is given up
+# Evaluations, and the share of the median energy that is added everywhere. That keeps a link from
+# leaping a barrier, but also straightens the path. After each stage a hopeless path is given up.
+_STAGES = ((8, 1.0), (10, 0.5), (14, 0.3), (16, 0.3), (16, 0.3))
 _SETTLED = 0.01  # a stage that gains less than this share of the action is the last
 _STILL_FALLING = 0.7  # a path whose action falls below this share in a stage is given another
-_EVENNESS = 1.0  # times the median energy is added everywhere, so that no link leaps a barrier
 _BOND_STIFFNESS = 40.0  # eV/Å², in the model by which steps are scaled
 _BOND_DECAY = 4.0  # of its logarithm, over one bond length
 _LEAST_STIFFNESS = 0.3  # eV/Å²
@@ -40,8 +41,8 @@ def rough_path(space: Space, guess: FloatArray, hopeless: float = np.inf) -> Rou
     string = _String(space, guess)
     try:
         action = string.evenly_spaced_action()
-        for evaluations in _STAGES:
-            string.relax(evaluations)
+        for evaluations, evenness in _STAGES:
+            string.relax(evaluations, evenness)
             before, action = action, string.evenly_spaced_action()
             is_given_up = action > hopeless and action > _STILL_FALLING * before
             if is_given_up or abs(before - action) < _SETTLED * action:
@@ -86,9 +87,9 @@ class _String:
         momenta = np.sqrt(2 * np.abs(self.heights))
         return float((momenta[1:] + momenta[:-1]) @ np.sqrt(self._links()[1])) / 2
 
-    def relax(self, evaluations: int) -> None:
+    def relax(self, evaluations: int, share: float) -> None:
         """Minimise Σ (V + ε) Δq², which has nearly the action's path and spaces its images."""
-        evenness = _EVENNESS * float(np.median(np.abs(self.heights[1:-1])))
+        evenness = share * float(np.median(np.abs(self.heights[1:-1])))
         start = self.path[1:-1].copy()
         steps = self._natural_steps(evenness)
 

@@ -21,6 +21,7 @@ from pes_instanton.routes import Route, Wells, marks
 from pes_instanton.wells import Image, NoBarrierError, NoEquivalentWellError, Well
 
 LEAST_ACTION = 2.0  # ħ; below it the first correction is as large as the splitting
+UNOBSERVABLE = 35.0  # ħ, which gives a splitting of under a hertz
 _SURELY_TOO_LOW = 1.5  # for a rough path's action
 _WORTH_SOLVING = 9.0  # above the least action: prefactors do not make up for more
 _CANNOT_BE_MISSED = 3.0  # above the least action: a failure on such a path is fatal
@@ -104,7 +105,7 @@ class Search:
             self._least = math.inf
             self._failure = None
             own = [lead for lead in given if lead.route is route]
-            self._solve_leads(own + self._leads_along(route))
+            self._solve_leads(own + self._leads_along(route), is_named=True)
             if not any(self._ends_alike(route, path.route) for path in self.paths):
                 raise self._failure or NoEquivalentWellError("No path joins the wells directly.")
         # Any well at all that shares the ground state would leave the theory without its basis.
@@ -238,19 +239,23 @@ class Search:
             f"{quantum / WAVENUMBER:.0f} cm⁻¹"
         )
 
-    def _solve_leads(self, leads: Iterable[_Lead]) -> None:
+    def _solve_leads(self, leads: Iterable[_Lead], is_named: bool = False) -> None:
+        """The best lead is always tried, to a named well or if there is no path yet."""
+        has_tried = False
         for lead in sorted(leads, key=lambda lead: (not lead.is_given, lead.rough.action)):
-            is_last_hope = not self.paths and self._failure is None
+            is_reached = any(self._ends_alike(lead.route, path.route) for path in self.paths)
+            is_last_hope = (not is_reached if is_named else not self.paths) and not has_tried
             if reason := self._too_unequal(lead.route):
                 self._failure = self._failure or InputError(f"Unequal wells: {reason}.")
                 self._leave_out(lead, reason)
             elif lead.is_given or is_last_hope:
+                has_tried = True
                 self._solve(lead)
             elif self._takes_two_steps(lead.route, lead.rough.action):
                 continue  # The tunnelling matrix accounts for one step after another.
             elif lead.rough.action == math.inf:
                 self._leave_out(lead, "the surface fails on the way, or has no data there")
-            elif lead.rough.action > self._least + _WORTH_SOLVING:
+            elif lead.rough.action > min(self._least + _WORTH_SOLVING, UNOBSERVABLE):
                 self._leave_out(lead, "its action is too large to matter")
             else:
                 self._solve(lead)
