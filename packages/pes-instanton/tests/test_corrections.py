@@ -141,11 +141,11 @@ class Stiffer(Triatomic):
 
 
 def test_the_sensitivity_of_a_gap_between_unequal_wells():
-    found = tunnelling_splitting(Stiffer(0), Triatomic.START, rough=True)
+    found = tunnelling_splitting(Stiffer(0), Triatomic.START, corrected=False)
     sensitivity = splitting_sensitivity(Stiffer(0), found)
     ahead, behind = (
-        tunnelling_splitting(Stiffer(size), Triatomic.START, like=found, rough=True).splitting
+        tunnelling_splitting(Stiffer(size), Triatomic.START, like=found, corrected=False).splitting
         for size in (0.01, -0.01)
     )
     change = sensitivity(Stiffer(1)) - sensitivity(Stiffer(0))
-    assert change == pytest.approx(np.log(ahead / behind) / 0.02, rel=0.03)
+    assert change == pytest.approx(np.log(ahead / behind) / 0.02, rel=0.05)

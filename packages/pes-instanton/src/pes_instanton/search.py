@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pes_core import HoleError, Progress
-from pes_core.paths import same_geometry
+from pes_core.paths import aligned, same_geometry
 from pes_data import FloatArray, InputError, PesError
 from pes_data.units import WAVENUMBER
 from pes_instanton.candidates import IMAGES, candidate_images, guessed_paths
@@ -17,7 +17,7 @@ from pes_instanton.kink import Kink
 from pes_instanton.ladder import Ladder, TwoKinksError
 from pes_instanton.operations import Operation
 from pes_instanton.rough_path import RoughPath, rough_path
-from pes_instanton.routes import Route, Wells, marks
+from pes_instanton.routes import Route, Wells, are_one_path, marks
 from pes_instanton.wells import Image, NoBarrierError, NoEquivalentWellError, Well
 
 LEAST_ACTION = 2.0  # ħ; below it the first correction is as large as the splitting
@@ -61,6 +61,7 @@ class _Lead:
     route: Route
     rough: RoughPath
     is_given: bool = False  # the user's own path
+    is_other_side: bool = False  # of a ridge
 
 
 class Search:
@@ -277,6 +278,27 @@ class Search:
         else:
             if lead.is_given or not self._takes_two_steps(lead.route, kink.action):
                 self._keep(Path(lead.route, kink, ladder))
+                self._try_other_side(lead, kink)
+
+    def _try_other_side(self, lead: _Lead, kink: Kink) -> None:
+        """A kink that has slid far from its rough path may have left a ridge, with two sides."""
+        if lead.is_given or lead.is_other_side:
+            return
+        shares = np.linspace(0, 1, IMAGES)
+        ridge = marks(self._surface, lead.rough.positions, shares)
+        side = marks(self._surface, kink.positions, shares)
+        if are_one_path(self._surface, side, ridge, _ROUGHLY_SAME):
+            return
+        guess = 2 * ridge - aligned(self._surface, side, ridge)
+        rough = rough_path(self._wells.space(lead.route), guess, self._least + _WORTH_SOLVING)
+        is_known = any(
+            self._wells.are_equivalent(
+                (lead.route, rough.positions), (path.route, path.kink.positions), _ROUGHLY_SAME
+            )
+            for path in self.paths
+        )
+        if rough.is_settled and math.isfinite(rough.action) and not is_known:
+            self._solve(_Lead(lead.route, rough, is_other_side=True))
 
     def _keep(self, path: Path) -> None:
         if path.kink.action < LEAST_ACTION:

@@ -15,6 +15,7 @@ from pes_sample.pools import points_along
 
 _SNAPSHOTS = 5
 _HEADERS = ("rearrangement", "levels of", "left out")
+_LABEL_HEIGHT = 0.06  # of the level diagram
 _OBLIQUE = 0.35  # radians by which the view is tilted, so that no atom hides another
 
 
@@ -40,13 +41,19 @@ def plot(report: Report, found: Splitting) -> None:
 
 
 def _plot_levels(axis: Any, found: Splitting) -> None:
-    columns = {"+": 0.0, None: 0.0, "-": 1.3}
+    columns = {"+": 0.0, None: 0.0, "-": 1.7}
+    line_height = _LABEL_HEIGHT * found.levels[-1] / WAVENUMBER
+    next_free = dict.fromkeys(columns.values(), 0.0)
     for level in found.distinct_levels:
         energy = level.energy / WAVENUMBER
         edges = columns[level.parity] + np.linspace(0, 1, level.degeneracy + 1)
         axis.hlines([energy] * level.degeneracy, edges[:-1] + 0.02, edges[1:] - 0.02, "C0")
-        axis.annotate(f" {energy:.4g} {level.parity or ''}", (edges[-1], energy), va="center")
-    axis.set(ylabel="energy / cm⁻¹", xticks=[], xlim=(-0.1, 2.7))
+        # The labels of close levels are stacked.
+        height = max(energy, next_free[edges[0]])
+        next_free[edges[0]] = height + line_height
+        axis.text(edges[-1], height, f" {energy:.4g} {level.parity or ''}", va="center", size=8)
+    limits = (-line_height, max(next_free.values()))
+    axis.set(ylabel="energy / cm⁻¹", xticks=[], xlim=(-0.1, 3.4), ylim=limits)
 
 
 def _plot_snapshots(axes: list[Any], molecule: Molecule, path: FloatArray) -> None:
@@ -67,7 +74,8 @@ def _plot_snapshots(axes: list[Any], molecule: Molecule, path: FloatArray) -> No
             axis.scatter(*atoms[atom, :2], size, [jmol_colors[number]], edgecolors="0.2")
             axis.annotate(atom, atoms[atom, :2], ha="center", va="center", fontsize=6)
         axis.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-        axis.axis("off")
+        axis.set(xticks=[], yticks=[])
+        axis.spines[:].set(visible=True, color="0.8")
 
 
 def _plot_path(profile: Any, motion: Any, molecule: Molecule, one: Rearrangement) -> None:
