@@ -49,7 +49,9 @@ def test_a_study_finds_the_wells_of_the_high_level(shell):
 
 @slow
 def test_interpolated_energies_are_no_hole(instanton):
-    assert "interchange" in instanton("hf2")["description"]
+    linear = instanton("hf2")
+    assert "interchange" in linear["description"]
+    assert linear["convergence_error_cm1"] < 0.01 * linear["splitting_cm1"]
     result = instanton("water2", "--isotope", "0=18O", "--well", CASES / "water2_mirror.xyz")
     assert result["leading_order_cm1"] == pytest.approx(13.4, rel=0.02)
 
@@ -87,6 +89,13 @@ def test_one_unequal_well_does_not_veto_the_equal_ones(instanton):
 )
 def test_leading_orders(instanton, name, value, word):
     assert leading(instanton(name, "--leading-order"), word) == pytest.approx([value], rel=0.03)
+
+
+@slow
+def test_a_lower_conformer_is_named(shell):
+    result = shell.json("pes", "instanton", "xtb", "CCO", "--leading-order")
+    (remark,) = result["remarks"]
+    assert "C1–O2" in remark and "lower" in remark
 
 
 @slow

@@ -224,3 +224,10 @@ def test_the_economies_on_a_costly_surface_change_nothing(examples):
         for surface in (costly, Plus(costly, 0))
     )
     assert few.splitting == pytest.approx(every.splitting, rel=3e-3)
+
+
+def test_the_errors_of_levels_are_those_of_their_gap():
+    found = tunnelling_splitting(Rotor(H), RIGHT)
+    of_fit = 0.03 * found.splitting
+    errors = found.level_errors(np.array([of_fit]))
+    assert errors == pytest.approx([0, np.hypot(found.error, of_fit)], abs=1e-6 * found.error)

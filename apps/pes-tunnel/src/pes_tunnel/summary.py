@@ -84,7 +84,7 @@ def _transferred(
         ),
         "leading_order_cm1": scale * kernel["leading_order_cm1"],
         "levels": [
-            level | {"energy_cm1": scale * level["energy_cm1"]} for level in kernel["levels"]
+            _scaled(level, scale, error / means["splitting_cm1"]) for level in kernel["levels"]
         ],
         "barrier_error_kcal_mol": spreads["barrier_kcal_mol"],
         "levels_cm1": [scale * level for level in kernel["levels_cm1"]],
@@ -92,6 +92,12 @@ def _transferred(
         "failed_copies": copies.failed,
         "kernel": {key: kernel[key] for key in (*values, "splitting_error_cm1")},
     }
+
+
+def _scaled(level: dict[str, Any], scale: float, relative_error: float) -> dict[str, Any]:
+    energy = scale * level["energy_cm1"]
+    error = max(scale * level["error_cm1"], relative_error * energy)
+    return level | {"energy_cm1": energy, "error_cm1": error}
 
 
 def tables(result: dict[str, Any]) -> list[Rows]:

@@ -1,5 +1,6 @@
 """The first-order correction c, in h = h₀ (1 + c), and the anharmonic shift of a well's level."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from pes_instanton.pinning import Covariances, Pin
 from pes_instanton.space import Space, without_turning
 from pes_instanton.two_loops import Frame, plane_terms, transformed, two_loops
 
+_OF_STIFF_MODES = 0.005  # of h, in the next order; set on the methyl anion
 _FIRST_NODES = 13  # on each side of the plane, with the well and the plane itself
 _MOST_NODES = 49
 _CONVERGED_SHARE = 0.25  # of the change on halving the nodes, taken as the error
@@ -35,8 +37,8 @@ class Estimate:
 
 def next_order(action: float, correction: float) -> float:
     """Estimate the relative size of the term after c. It is about c², unless c is small by chance,
-    and then about 1 / S²."""
-    return float(np.hypot(correction**2, action**-2.0))
+    and then about 1 / S². The stiff modes' own anharmonicity does not fall with S."""
+    return math.hypot(correction**2, action**-2.0, _OF_STIFF_MODES)
 
 
 def first_order_correction(space: Space, kink: Kink, step: float, progress: Progress) -> Estimate:

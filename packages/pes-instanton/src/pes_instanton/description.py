@@ -6,7 +6,7 @@ import numpy as np
 
 from pes_core import StationaryPoint, Surface
 from pes_core.coordinates import Coordinate
-from pes_data import FloatArray
+from pes_data import FloatArray, Molecule
 from pes_data.geometry import atom_pairs, pair_distances
 from pes_instanton.routes import marks
 from pes_instanton.structure import BENT, Bond, Structure, Torsion
@@ -42,12 +42,16 @@ def in_words(motions: list[Motion]) -> str:
     return f"{first}, with {' and '.join(others)}" if others else first
 
 
+def bond_name(molecule: Molecule, bond: Bond) -> str:
+    return "–".join(f"{molecule.symbols[atom]}{atom}" for atom in bond)
+
+
 def idle_torsions(minimum: StationaryPoint, paths: list[list[Motion]]) -> list[str]:
     """Name the bonds about which a minimum could turn, but does not on any of these paths."""
     molecule = minimum.modes.molecule
     used = {motion.axis for motions in paths for motion in motions}
     return [
-        "–".join(f"{molecule.symbols[atom]}{atom}" for atom in torsion.axis)
+        bond_name(molecule, torsion.axis)
         for torsion in Structure(molecule, minimum.positions).torsions
         if torsion.axis not in used
     ]

@@ -91,6 +91,13 @@ class Network:
                 found.append(Level(energy, int(size), parity, axes @ vectors[:, first]))
         return sorted(found, key=lambda level: level.energy)
 
+    def rise(self, level: Level, lowest: Level, elements: FloatArray, n_kinds: int) -> "Spread":
+        """Return how far a level lies above another, with all the paths."""
+        lower, upper = lowest.vector, level.vector
+        by_element = elements * (self.counts @ lower @ lower - self.counts @ upper @ upper)
+        by_offset = np.bincount(self.kinds, upper**2 - lower**2, n_kinds)
+        return Spread(level.energy - lowest.energy, by_element, by_offset.astype(float))
+
     def alike(self, path: int) -> IntArray:
         """Return the paths that join just the same wells as this one."""
         joins = self.counts > 0

@@ -14,7 +14,7 @@ from pes_instanton.banded import BandedFactor
 from pes_instanton.hessians import HessianSpline, node_beads, spring_forces
 from pes_instanton.pinning import Pin
 from pes_instanton.space import Space, arc_shares
-from pes_instanton.sparse_beads import NODES, between_nodes
+from pes_instanton.sparse_beads import NODES, between_nodes, may_interpolate
 
 _TOLERANCE = 1e-9  # on the decrease of S that Newton's step predicts
 _SMALL = 0.01  # a decrease of S that the gradients measure better than rounded energies do
@@ -50,7 +50,7 @@ class Chain:
     @classmethod
     def on(cls, space: Space, beads: FloatArray, step: float, spline: HessianSpline) -> "Chain":
         """A costly surface is called at a few beads only, the same ones as the chain moves."""
-        if not space.surface.has_costly_hessian or len(beads) <= NODES:
+        if not may_interpolate(space) or len(beads) <= NODES:
             return cls(space.energies_and_gradients, beads, step)
         nodes = np.unique([0, *node_beads(arc_shares(beads), NODES), len(beads) - 1])
         return cls(

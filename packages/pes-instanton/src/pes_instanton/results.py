@@ -8,6 +8,7 @@ import numpy as np
 
 from pes_core import PermutationGroup, StationaryPoint
 from pes_data import FloatArray, IntArray
+from pes_instanton.conformers import Conformer
 from pes_instanton.correction import Estimate, harmonic_offset, next_order
 from pes_instanton.description import Motion, idle_torsions, in_words
 from pes_instanton.kink import Kink, fluctuation_factor
@@ -99,6 +100,7 @@ class Splitting:
     symmetry: PermutationGroup  # the permutations that these wells and paths explore
     n_symmetries: int  # that leave the first well as it is
     difference_step: float | None  # Å, of the third and fourth derivatives
+    conformers: tuple[Conformer, ...] = ()  # other minima nearby, which the levels leave out
 
     @property
     def minimum(self) -> StationaryPoint:
@@ -132,30 +134,60 @@ class Splitting:
         found = self.distinct_levels
         return np.repeat([level.energy for level in found], [level.degeneracy for level in found])
 
+    def level_errors(self, fit_errors: FloatArray) -> FloatArray:
+        """Return the error of each distinct level above the lowest.
+
+        `fit_errors` are what a fit adds to the gap of each rearrangement on its own.
+        """
+        kinds = self.rearrangements
+        own = [self.gap_of([path]).spread.by_element[path] for path in range(len(kinds))]
+        errors = []
+        for level in self.distinct_levels:
+            spread = self.network.rise(
+                level, self.distinct_levels[0], self._elements, len(self.wells)
+            )
+            slopes = np.abs(spread.by_element)
+            shares = slopes / np.maximum(np.maximum(slopes, np.abs(own)), np.finfo(float).tiny)
+            is_corrected = all(one.correction for one in kinds)
+            errors.append(math.hypot(*self._errors_of(spread, is_corrected), shares @ fit_errors))
+        return np.array(errors)
+
+    @property
+    def _harmonic_offsets(self) -> FloatArray:
+        return np.array([harmonic_offset(self.minimum, well) for well in self.wells])
+
+    def _offset_errors(self, is_corrected: bool) -> FloatArray:
+        errors = np.nan_to_num([offset.error for offset in self.offsets])
+        return errors + (0 if is_corrected else _HARMONIC_OFFSET * np.abs(self._harmonic_offsets))
+
+    def _errors_of(self, spread: Spread, is_corrected: bool) -> tuple[float, float]:
+        """Return the errors from convergence and from the theory, which all paths share."""
+        kinds = self.rearrangements
+        convergence = np.linalg.norm(spread.by_element * [one.convergence_error for one in kinds])
+        of_elements = np.abs(spread.by_element) @ [one.theory_error for one in kinds]
+        of_offsets = np.linalg.norm(spread.by_offset * self._offset_errors(is_corrected))
+        return float(convergence), math.hypot(of_elements, of_offsets)
+
     def gap_of(self, paths: IntArray | list[int]) -> Gap:
         """Return what these rearrangements, which join the same wells, would give alone."""
         paths = np.asarray(paths)
         kinds = self.rearrangements
         leading = np.array([one.leading_element for one in kinds])
-        harmonic = np.array([harmonic_offset(self.minimum, well) for well in self.wells])
         spread = self.network.spread(paths, self._elements, self._offsets)
         counts = self.path_counts[paths].max(axis=(1, 2))
         element = float(counts @ self._elements[paths])
         route = kinds[paths[0]].route
         asymmetry = float(self._offsets[route.end] - self._offsets[route.start]) / 2
         is_corrected = all(kinds[path].correction for path in paths)
-        of_offsets = np.nan_to_num([offset.error for offset in self.offsets])
-        of_offsets += 0 if is_corrected else _HARMONIC_OFFSET * np.abs(harmonic)
-        of_elements = np.abs(spread.by_element) @ [one.theory_error for one in kinds]
+        of_offsets = self._offset_errors(is_corrected)
         return Gap(
             spread.width,
-            self.network.spread(paths, leading, harmonic).width,
+            self.network.spread(paths, leading, self._harmonic_offsets).width,
             element,
             asymmetry,
             float(np.linalg.norm(of_offsets[[route.start, route.end]])) / 2 if asymmetry else 0.0,
             element / float(counts @ leading[paths]) - 1 if is_corrected else None,
-            float(np.linalg.norm(spread.by_element * [one.convergence_error for one in kinds])),
-            math.hypot(of_elements, np.linalg.norm(spread.by_offset * of_offsets)),
+            *self._errors_of(spread, is_corrected),
             spread,
         )
 
@@ -209,4 +241,4 @@ class Splitting:
                 cause = "the surface is too noisy for fourth derivatives"
             if one.correction is None:
                 found.append(f"The {one.description} is of leading order, since {cause}.")
-        return found
+        return found + [conformer.remark for conformer in self.conformers]

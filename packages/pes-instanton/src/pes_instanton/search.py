@@ -23,6 +23,7 @@ from pes_instanton.wells import Image, NoBarrierError, NoEquivalentWellError, We
 LEAST_ACTION = 2.0  # ħ; below it the first correction is as large as the splitting
 UNOBSERVABLE = 35.0  # ħ, which gives a splitting of under a hertz
 _SURELY_TOO_LOW = 1.5  # for a rough path's action
+_PERHAPS_TOO_LOW = 2.5  # likewise
 _WORTH_SOLVING = 9.0  # above the least action: prefactors do not make up for more
 _CANNOT_BE_MISSED = 3.0  # above the least action: a failure on such a path is fatal
 _NEGLIGIBLE = 2e-3  # of the largest tunnelling element
@@ -102,6 +103,7 @@ class Search:
         for number, route in enumerate(routes):
             if any(self._ends_alike(route, earlier) for earlier in routes[:number]):
                 raise InputError(f"Well {number} gives the same rearrangement as an earlier one.")
+        others = self._leads_if_localised()
         for route in [*routes, *(lead.route for lead in given)]:
             self._least = math.inf
             self._failure = None
@@ -109,12 +111,18 @@ class Search:
             self._solve_leads(own + self._leads_along(route), is_named=True)
             if not any(self._ends_alike(route, path.route) for path in self.paths):
                 raise self._failure or NoEquivalentWellError("No path joins the wells directly.")
-        # Any well at all that shares the ground state would leave the theory without its basis.
-        self._least = math.inf
-        for lead in self._leads_to_images(0):
+        for lead in others:
             if not any(self._ends_alike(lead.route, path.route) for path in self.paths):
-                self._require_localised(lead)
                 self._leave_out(lead, "its well was not named")
+
+    def _leads_if_localised(self) -> list[_Lead]:
+        """Any well at all that shares the ground state would leave the theory without its basis."""
+        scout = Search(self._wells, self._progress)
+        leads = scout._leads_to_images(0)
+        for lead in leads:
+            if lead.rough.action < _PERHAPS_TOO_LOW and not self._too_unequal(lead.route):
+                scout._solve(lead)
+        return leads
 
     def _named(self, geometry: FloatArray) -> Route:
         other = Well.near(self._surface, geometry)

@@ -3,9 +3,26 @@
 import numpy as np
 
 from pes_data import FloatArray, IntArray
+from pes_data.geometry import centred
 from pes_instanton.space import Space
 
 NODES = 41
+_NEARLY_LINEAR = 0.07  # a well's width over its length, both weighted by mass
+
+
+def may_interpolate(space: Space) -> bool:
+    """Whether that pays, and is accurate enough. The curvature of a turn is the gradient over the
+    distance from the axis, so a nearly linear well needs exact gradients."""
+    surface = space.surface
+    masses = surface.molecule.masses
+    if not (surface.has_costly_hessian and surface.is_free):
+        return surface.has_costly_hessian
+    for well in filter(None, (space.minimum, space.other)):
+        arms = np.sqrt(masses)[:, None] * centred(well.positions, masses)
+        length, *widths = np.linalg.svd(arms, compute_uv=False)
+        if np.linalg.norm(widths) < _NEARLY_LINEAR * length:
+            return False
+    return True
 
 
 def between_nodes(

@@ -10,6 +10,7 @@ from pes_core.paths import same_geometry
 from pes_core.progress import silent
 from pes_data import FloatArray, InputError
 from pes_data.errors import require_positive
+from pes_instanton.conformers import other_conformers
 from pes_instanton.correction import (
     Estimate,
     first_order_correction,
@@ -92,7 +93,9 @@ def tunnelling_splitting(
             one = _with_better_action(one, space, action_from)
         if _is_perturbative(one, search, is_main=path is found[0]):
             solved.append(one)
-    return _splitting(known, solved, search, step)
+    result = _splitting(known, solved, search, step)
+    included = [Well(surface, well) for well in result.wells]
+    return replace(result, conformers=tuple(other_conformers(included)))
 
 
 def _follow(like: Splitting, known: Wells, search: Search) -> bool:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from pes_cli.console import Rows
 from pes_data.units import HARTREE, KCAL_PER_MOL, WAVENUMBER
 from pes_instanton import Gap, Splitting
@@ -26,6 +28,7 @@ def keys(found: Splitting, fit_error: FitError | None = None) -> dict[str, Any]:
     """
     kinds = [_of_path(found, number, fit_error) for number in range(len(found.rearrangements))]
     main = kinds[found.main_paths[0]]
+    of_fit = np.array([kind["fit_error_cm1"] or 0.0 for kind in kinds]) * WAVENUMBER
     return {
         "molecule": str(found.minimum.modes.molecule),
         **main,
@@ -34,10 +37,11 @@ def keys(found: Splitting, fit_error: FitError | None = None) -> dict[str, Any]:
         "levels": [
             {
                 "energy_cm1": level.energy / WAVENUMBER,
+                "error_cm1": error / WAVENUMBER,
                 "degeneracy": level.degeneracy,
                 "parity": level.parity,
             }
-            for level in found.distinct_levels
+            for level, error in zip(found.distinct_levels, found.level_errors(of_fit).tolist())
         ],
         "rearrangements": kinds,
         "left_out": [
@@ -158,10 +162,14 @@ def _rearrangements(result: dict[str, Any]) -> Rows:
     ]
 
 
+def _energy(level: dict[str, Any]) -> str:
+    return "{energy_cm1:.5g} ± {error_cm1:.2g}".format(**level) if level["energy_cm1"] else "0"
+
+
 def _levels(result: dict[str, Any]) -> Rows:
     levels = result["levels"]
     rows = [
-        (f"{level['energy_cm1']:.5g}", level["degeneracy"], level["parity"] or "±")
+        (_energy(level), level["degeneracy"], level["parity"] or "±")
         for level in levels[:_LEVELS_SHOWN]
     ]
     header = (f"levels of {len(result['levels_cm1'])} wells / cm⁻¹", "degeneracy", "parity")
