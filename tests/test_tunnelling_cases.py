@@ -123,3 +123,18 @@ def test_hydronium_covers_its_measured_splitting(instanton, shell):
     shell.json("pes", "fit", "pip", Path(data).resolve(), *units, "--order", 7, "-o", "m.h5")
     result = instanton("h3o", level="m.h5")
     assert abs(result["splitting_cm1"] - 55.4) < result["splitting_error_cm1"] < 8
+
+
+@slow
+def test_a_nearly_free_methyl_group_is_refused(shell):
+    assert "too low" in shell.refusal("pes", "instanton", "xtb", "CO[O]", "--charge", 0)
+
+
+@slow
+def test_the_headline_of_a_pair_is_a_gap_between_levels(shell):
+    """CH₂DSH has two wells with D gauche and one with D trans. One coordinate gives 0.49."""
+    result = shell.json("pes", "instanton", "xtb", "CS", "--isotope", "2=D")
+    _, lower, upper = result["levels_cm1"]
+    assert result["splitting_cm1"] == pytest.approx(upper - lower)
+    assert result["splitting_cm1"] == pytest.approx(0.49, rel=0.05)
+    assert sorted(kind["count"] for kind in result["well_kinds"]) == [1, 2]

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import eigvalsh
+from scipy.spatial.transform import Rotation
 
 from pes_core import Surface
 from pes_core.modes import QUANTUM
@@ -101,3 +102,40 @@ class AtomAndDiatom(ByComplexSteps):
             matrix += np.kron(bend[np.ix_(rows, rows)], np.eye(points**2))
             lowest.append(eigvalsh(matrix, subset_by_index=(0, 0))[0])
         return lowest[1] - lowest[0]
+
+
+class ThreefoldRotor(ByComplexSteps):
+    """A particle on a stiff ring of radius 5 with three wells, in reduced units."""
+
+    is_free = False
+    point_operations = (
+        Rotation.from_euler("z", 120, degrees=True).as_matrix(),
+        np.diag([1.0, -1, 1]),
+    )
+    START = np.array([[5 * LENGTH_UNIT, 0, 0]])
+    CONSTANT = ENERGY_UNIT / 50  # ħ² / 2mr²
+
+    def __init__(self, action):
+        super().__init__(Molecule([1]))
+        self.barrier = self.CONSTANT * (3 * action / 4) ** 2
+
+    def formula(self, positions):
+        x, y, z = np.moveaxis(positions[..., 0, :], -1, 0) / LENGTH_UNIT
+        radius = np.sqrt(x**2 + y**2)
+        cosine = (x**3 - 3 * x * y**2) / radius**3
+        return self.barrier * (1 - cosine) / 2 + ENERGY_UNIT * (8 * (radius - 5) ** 2 + z**2)
+
+    def exact_splitting(self):
+        """From plane waves round the ring, and sinc functions across it."""
+        radii, spacing = np.linspace(3, 7, 21, retstep=True)
+        apart = np.subtract.outer(np.arange(21), np.arange(21))
+        kinetic = np.where(apart, (-1.0) ** apart / np.maximum(apart**2, 1), np.pi**2 / 6)
+        radial = kinetic / spacing**2 + np.diag(8 * (radii - 5) ** 2)
+        coupling = -self.barrier / ENERGY_UNIT / 4 * (np.eye(21, k=1) + np.eye(21, k=-1))
+        levels = []
+        for first in (0, 1):
+            waves = first + 3 * np.arange(-10, 11)
+            turning = np.diag(np.outer(waves**2 - 0.25, 0.5 / radii**2).ravel())
+            matrix = turning + np.kron(np.eye(21), radial) + np.kron(coupling, np.eye(21))
+            levels.append(eigvalsh(matrix)[0])
+        return ENERGY_UNIT * (levels[1] - levels[0])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from instanton_models import AtomAndDiatom, BiasedWell, Triatomic
+from instanton_models import AtomAndDiatom, BiasedWell, ThreefoldRotor, Triatomic
 from scipy.spatial.transform import Rotation
 
 from pes_core import Surface, load
@@ -149,3 +149,17 @@ def test_the_sensitivity_of_a_gap_between_unequal_wells():
     )
     change = sensitivity(Stiffer(1)) - sensitivity(Stiffer(0))
     assert change == pytest.approx(np.log(ahead / behind) / 0.02, rel=0.05)
+
+
+@pytest.mark.parametrize("action", [5, 8])
+def test_the_error_of_a_rotor_covers_its_double_steps(action):
+    rotor = ThreefoldRotor(action)
+    found = tunnelling_splitting(rotor, rotor.START)
+    assert [level.degeneracy for level in found.distinct_levels] == [1, 2]
+    assert abs(found.splitting - rotor.exact_splitting()) < 1.2 * found.error < found.splitting / 7
+
+
+def test_a_nearly_free_rotor_has_no_number():
+    rotor = ThreefoldRotor(4)
+    with pytest.raises(NoBarrierError, match="spread over both wells"):
+        tunnelling_splitting(rotor, rotor.START)

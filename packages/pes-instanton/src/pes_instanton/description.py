@@ -11,6 +11,7 @@ from pes_data.geometry import atom_pairs, pair_distances
 from pes_instanton.routes import marks
 from pes_instanton.structure import BENT, Bond, Structure, Torsion
 
+_OTHER_DIHEDRAL = 10.0  # degrees, between two kinds of well
 _SHARES = np.linspace(0, 1, 41)
 _TURNING = 25.0  # degrees; a smaller change of a dihedral is no torsion
 _PUCKERING = 10.0  # degrees, of a dihedral in a ring
@@ -44,6 +45,21 @@ def in_words(motions: list[Motion]) -> str:
 
 def bond_name(molecule: Molecule, bond: Bond) -> str:
     return "–".join(f"{molecule.symbols[atom]}{atom}" for atom in bond)
+
+
+def differences(first: StationaryPoint, other: StationaryPoint) -> list[str]:
+    """Tell a well from the first by its bonds, or else by the dihedrals of its heaviest atoms."""
+    molecule = first.modes.molecule
+    before, after = (Structure(molecule, well.positions) for well in (first, other))
+    if before.bonds != after.bonds:
+        return [f"bond {bond_name(molecule, bond)}" for bond in sorted(after.bonds - before.bonds)]
+    found = []
+    for torsion in before.torsions:
+        heaviest = max(torsion.dihedrals, key=lambda one: molecule.masses[list(one.atoms)].sum())
+        old, new = (float(heaviest(well.positions)) for well in (first, other))
+        if abs(abs(new) - abs(old)) > _OTHER_DIHEDRAL:
+            found.append(f"{heaviest.name(molecule)} {new:.0f}°, not {old:.0f}°")
+    return found
 
 
 def idle_torsions(minimum: StationaryPoint, paths: list[list[Motion]]) -> list[str]:

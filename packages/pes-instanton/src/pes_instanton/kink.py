@@ -35,6 +35,14 @@ class Kink:
         return self.log_prefactor - self.action
 
     @property
+    def double_step_share(self) -> float:
+        """Beside h, the element of two overlapping steps, as it is for a pendulum. The tunnelling
+        matrix leaves it out, which matters only if the second step leads on to a third well."""
+        quantum = 4 * float(self.energies.max()) / self.action
+        overlap = np.euler_gamma + math.log(4 * self.action)
+        return math.exp(self.log_element) / quantum * overlap
+
+    @property
     def step(self) -> float:
         """δ / ħ, in 1/eV."""
         return 1 / (BOLTZMANN * self.temperature * len(self.positions))

@@ -10,6 +10,7 @@ from pes_instanton.operations import Operation, generated
 from pes_instanton.routes import Route, Wells, are_one_path, marks
 
 _DEGENERATE = 1e-9  # of the spread of the levels
+_MOSTLY = 0.7  # the weight of one level in a state
 
 
 @dataclass(frozen=True)
@@ -98,10 +99,35 @@ class Network:
         by_offset = np.bincount(self.kinds, upper**2 - lower**2, n_kinds)
         return Spread(level.energy - lowest.energy, by_element, by_offset.astype(float))
 
+    def leads_on(self, paths: IntArray) -> bool:
+        """Whether some well has more than one neighbour by these paths."""
+        return bool(self.counts[paths].any(axis=0).sum(axis=1).max(initial=0) > 1)
+
     def alike(self, path: int) -> IntArray:
         """Return the paths that join just the same wells as this one."""
         joins = self.counts > 0
         return np.flatnonzero(np.all(joins == joins[path], axis=(1, 2)))
+
+    def pair_among_all(
+        self, paths: IntArray, elements: FloatArray, offsets: FloatArray
+    ) -> "Spread":
+        """Return the gap of two wells as all the paths leave it, if these paths join just two
+        wells and each of their states is mostly one level. Otherwise return `spread`."""
+        alone = self.spread(paths, elements, offsets)
+        joined = np.flatnonzero(self.counts[paths].any(axis=(0, 1)))
+        if len(joined) != 2 or len(self.kinds) == 2:
+            return alone
+        matrix = self.matrix(elements, offsets)
+        energies, vectors = np.linalg.eigh(matrix)
+        own = np.linalg.eigh(matrix[np.ix_(joined, joined)])[1]
+        weights = (own.T @ vectors[joined]) ** 2
+        if weights.max(axis=1).min() < _MOSTLY or alone.width < _DEGENERATE * np.ptp(energies):
+            return alone
+        lower, upper = (
+            Level(float(energies[state]), 1, None, vectors[:, state])
+            for state in sorted(weights.argmax(axis=1))
+        )
+        return self.rise(upper, lower, elements, len(offsets))
 
     def spread(self, paths: IntArray, elements: FloatArray, offsets: FloatArray) -> "Spread":
         """Return the width of the levels that these paths would give on their own."""

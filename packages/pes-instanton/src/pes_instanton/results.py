@@ -164,16 +164,24 @@ class Splitting:
         """Return the errors from convergence and from the theory, which all paths share."""
         kinds = self.rearrangements
         convergence = np.linalg.norm(spread.by_element * [one.convergence_error for one in kinds])
-        of_elements = np.abs(spread.by_element) @ [one.theory_error for one in kinds]
+        active = np.flatnonzero(spread.by_element)
+        shares = np.array([one.kink.double_step_share for one in kinds])
+        double_steps = shares * self.network.leads_on(active)
+        relative = np.hypot([one.theory_error for one in kinds], double_steps)
+        of_elements = np.abs(spread.by_element) @ relative
         of_offsets = np.linalg.norm(spread.by_offset * self._offset_errors(is_corrected))
         return float(convergence), math.hypot(of_elements, of_offsets)
 
-    def gap_of(self, paths: IntArray | list[int]) -> Gap:
-        """Return what these rearrangements, which join the same wells, would give alone."""
+    def gap_of(self, paths: IntArray | list[int], among_all: bool = False) -> Gap:
+        """Return what these rearrangements, which join the same wells, would give alone.
+
+        With `among_all`, the gap of one pair of wells includes what other paths do to it.
+        """
+        spread_of = self.network.pair_among_all if among_all else self.network.spread
         paths = np.asarray(paths)
         kinds = self.rearrangements
         leading = np.array([one.leading_element for one in kinds])
-        spread = self.network.spread(paths, self._elements, self._offsets)
+        spread = spread_of(paths, self._elements, self._offsets)
         counts = self.path_counts[paths].max(axis=(1, 2))
         element = float(counts @ self._elements[paths])
         route = kinds[paths[0]].route
@@ -182,7 +190,7 @@ class Splitting:
         of_offsets = self._offset_errors(is_corrected)
         return Gap(
             spread.width,
-            self.network.spread(paths, leading, self._harmonic_offsets).width,
+            spread_of(paths, leading, self._harmonic_offsets).width,
             element,
             asymmetry,
             float(np.linalg.norm(of_offsets[[route.start, route.end]])) / 2 if asymmetry else 0.0,
@@ -207,7 +215,7 @@ class Splitting:
 
     @cached_property
     def gap(self) -> Gap:
-        return self.gap_of(self.main_paths)
+        return self.gap_of(self.main_paths, among_all=True)
 
     @property
     def splitting(self) -> float:

@@ -15,6 +15,7 @@ from pes_instanton.correction import harmonic_offset
 from pes_instanton.description import Motion, describe, in_words
 from pes_instanton.kink import Kink
 from pes_instanton.ladder import Ladder, TwoKinksError
+from pes_instanton.levels import Network
 from pes_instanton.operations import Operation
 from pes_instanton.rough_path import RoughPath, rough_path
 from pes_instanton.routes import Route, Wells, are_one_path, marks
@@ -23,7 +24,8 @@ from pes_instanton.wells import Image, NoBarrierError, NoEquivalentWellError, We
 LEAST_ACTION = 2.0  # ħ; below it the first correction is as large as the splitting
 UNOBSERVABLE = 35.0  # ħ, which gives a splitting of under a hertz
 _SURELY_TOO_LOW = 1.5  # for a rough path's action
-_PERHAPS_TOO_LOW = 2.5  # likewise
+_PERHAPS_TOO_LOW = 5.5  # likewise
+_NEARLY_FREE = 0.06  # share of double steps, at which a pendulum's splitting is a tenth off
 _WORTH_SOLVING = 9.0  # above the least action: prefactors do not make up for more
 _CANNOT_BE_MISSED = 3.0  # above the least action: a failure on such a path is fatal
 _NEGLIGIBLE = 2e-3  # of the largest tunnelling element
@@ -312,6 +314,9 @@ class Search:
         if path.kink.action < LEAST_ACTION:
             raise self._delocalised(path.kink.positions, path.kink.action)
         new = (path.route, path.kink.positions)
+        is_crowded = path.kink.double_step_share > _NEARLY_FREE
+        if is_crowded and Network.of(self._wells, [new]).leads_on(np.array([0])):
+            raise self._delocalised(path.kink.positions, path.kink.action)
         if not any(
             self._wells.are_equivalent(new, (old.route, old.kink.positions)) for old in self.paths
         ):
@@ -326,7 +331,7 @@ class Search:
             f"The barrier vanishes or is too low for an instanton: the "
             f"{in_words(describe(self._surface, path))} has an action of only {action:.2g} ħ. The "
             "ground state is spread over both wells, so this theory gives no splitting for any "
-            "rearrangement of the molecule."
+            "rearrangement of the molecule. Try diffusion Monte Carlo with a node."
         )
 
     def _takes_two_steps(self, route: Route, action: float) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from pes_cli.console import Rows
 from pes_data.units import HARTREE, KCAL_PER_MOL, WAVENUMBER
 from pes_instanton import Gap, Splitting
+from pes_instanton.description import differences
 
 ERROR_MEANING = (
     "one standard deviation; it covers convergence, the next order of instanton theory and any "
@@ -32,7 +33,7 @@ def keys(found: Splitting, fit_error: FitError | None = None) -> dict[str, Any]:
     return {
         "molecule": str(found.minimum.modes.molecule),
         **main,
-        **(_of_gap(found.gap, fit_error) if len(found.main_paths) > 1 else {}),
+        **(_of_gap(found.gap, fit_error) if len(kinds) > 1 else {}),
         "levels_cm1": (found.levels / WAVENUMBER).tolist(),
         "levels": [
             {
@@ -40,9 +41,11 @@ def keys(found: Splitting, fit_error: FitError | None = None) -> dict[str, Any]:
                 "error_cm1": error / WAVENUMBER,
                 "degeneracy": level.degeneracy,
                 "parity": level.parity,
+                "weight_by_kind": np.bincount(found.network.kinds, level.vector**2).tolist(),
             }
             for level, error in zip(found.distinct_levels, found.level_errors(of_fit).tolist())
         ],
+        "well_kinds": _well_kinds(found),
         "rearrangements": kinds,
         "left_out": [
             {
@@ -55,6 +58,18 @@ def keys(found: Splitting, fit_error: FitError | None = None) -> dict[str, Any]:
         ],
         "remarks": found.remarks,
     }
+
+
+def _well_kinds(found: Splitting) -> list[dict[str, Any]]:
+    return [
+        {
+            "count": int(np.sum(found.network.kinds == kind)),
+            "level_cm1": offset.value / WAVENUMBER,
+            "differences": differences(found.minimum, well) if kind else [],
+            "positions": well.positions.tolist(),
+        }
+        for kind, (well, offset) in enumerate(zip(found.wells, found.offsets))
+    ]
 
 
 def _of_gap(gap: Gap, fit_error: FitError | None) -> dict[str, Any]:
@@ -112,7 +127,7 @@ def _barrier(result: dict[str, Any]) -> str:
 def tables(result: dict[str, Any], more: Rows = ()) -> list[Rows]:
     """With several wells or paths, they and the levels come first. `more` extends the summary."""
     is_plain = len(result["levels_cm1"]) == 2 and len(result["rearrangements"]) == 1
-    overview = [] if is_plain else [_rearrangements(result), _levels(result)]
+    overview = [] if is_plain else [_rearrangements(result), _kinds(result), _levels(result)]
     remarks = [(remark,) for remark in result["remarks"]]
     return [*overview, [*_summary(result, is_plain), *more], _left_out(result), remarks]
 
@@ -151,15 +166,28 @@ def _rearrangements(result: dict[str, Any]) -> Rows:
             headline(kind),
             f"{kind['leading_order_cm1']:.4g}",
             f"{kind['tunnelling_element_cm1']:.3g}",
+            *[f"{kind['asymmetry_cm1']:.3g}"] * has_kinds,
             kind["equivalent_paths"],
             _barrier(kind),
         )
         for kind in kinds
     ]
-    return [
-        ("rearrangement", "splitting on its own", "leading order", "h", "paths", "barrier"),
-        *rows,
+    numbers = ("splitting on its own", "leading order", "h", *["d"] * has_kinds)
+    return [("rearrangement", *numbers, "paths", "barrier"), *rows]
+
+
+def _kinds(result: dict[str, Any]) -> Rows:
+    rows = [
+        (
+            number,
+            kind["count"],
+            f"{kind['level_cm1']:.4g}",
+            "; ".join(kind["differences"]) if number else "the minimum given",
+        )
+        for number, kind in enumerate(result["well_kinds"])
     ]
+    header = ("kind of well", "wells", "level without tunnelling / cm⁻¹", "geometry")
+    return [header, *rows] if len(rows) > 1 else []
 
 
 def _energy(level: dict[str, Any]) -> str:
@@ -168,12 +196,20 @@ def _energy(level: dict[str, Any]) -> str:
 
 def _levels(result: dict[str, Any]) -> Rows:
     levels = result["levels"]
+    has_kinds = len(result["well_kinds"]) > 1
     rows = [
-        (_energy(level), level["degeneracy"], level["parity"] or "±")
+        (
+            _energy(level),
+            level["degeneracy"],
+            level["parity"] or "±",
+            *[int(np.argmax(level["weight_by_kind"]))] * has_kinds,
+        )
         for level in levels[:_LEVELS_SHOWN]
     ]
-    header = (f"levels of {len(result['levels_cm1'])} wells / cm⁻¹", "degeneracy", "parity")
-    return [header, *rows, *[("...", "", "")] * (len(levels) > _LEVELS_SHOWN)]
+    title = f"levels of {len(result['levels_cm1'])} wells / cm⁻¹"
+    header = (title, "degeneracy", "parity", *["mostly in kind"] * has_kinds)
+    more = ("...", *[""] * (len(header) - 1))
+    return [header, *rows, *[more] * (len(levels) > _LEVELS_SHOWN)]
 
 
 def _left_out(result: dict[str, Any]) -> Rows:

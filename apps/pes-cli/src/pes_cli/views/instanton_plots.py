@@ -14,7 +14,7 @@ from pes_instanton import Rearrangement, Splitting
 from pes_sample.pools import points_along
 
 _SNAPSHOTS = 5
-_HEADERS = ("rearrangement", "levels of", "left out")
+_HEADERS = ("rearrangement", "kind of well", "levels of", "left out")
 _LABEL_HEIGHT = 0.06  # of the level diagram
 _OBLIQUE = 0.35  # radians by which the view is tilted, so that no atom hides another
 
@@ -30,7 +30,9 @@ def plot(report: Report, found: Splitting) -> None:
     with report.plots(1, "Each line is one state; signs are parities.") as (axis,):
         _plot_levels(axis, found)
     for one in found.rearrangements:
-        report.section(one.description[0].upper() + one.description[1:])
+        kinds = f", between wells of kinds {one.route.start} and {one.route.end}"
+        title = one.description + kinds * (len(found.wells) > 1)
+        report.section(title[0].upper() + title[1:])
         if molecule.n_atoms > 1:
             caption = "The molecule at equal steps along the path."
             with report.plots(_SNAPSHOTS, caption, columns=_SNAPSHOTS) as axes:
