@@ -143,9 +143,8 @@ def rows(case, folder):
 
     share = ROTOR_ERROR if isinstance(case.coordinate, Torsion) else DOUBLE_WELL_ERROR
     if case.levels:
-        # Levels are printed without errors, so they take that of the widest splitting.
-        error = max(one["splitting_error_cm1"] for one in ours["rearrangements"])
         for level in case.levels:
+            error = ours["levels"][level]["error_cm1"]
             check = scan.levels[level]
             cells = comparison(ours["levels_cm1"][level], error, None, check, share * check, "1-D")
             yield [f"{case.name}, level {level}", case.kind, *cells]

@@ -13,6 +13,7 @@ from pes_instanton.structure import Bond, Structure
 from pes_instanton.wells import Well
 
 _TURNS = np.array([-120.0, 120.0, 180.0])  # degrees: the other staggered and planar forms
+_POPULATED = 600 * WAVENUMBER  # three times kT at room temperature
 _SYMMETRIC_TOP = 3  # like atoms, alone on one end of a bond; turning them gives nothing new
 
 
@@ -32,7 +33,7 @@ class Conformer:
 
 
 def other_conformers(wells: list[Well]) -> list[Conformer]:
-    """Return the minima, a torsion away from the first well, that are no image of any well."""
+    """Return the low minima, a torsion away from the first well, that are no image of any well."""
     first = wells[0]
     surface = first.surface
     molecule = surface.molecule
@@ -53,7 +54,7 @@ def other_conformers(wells: list[Well]) -> list[Conformer]:
                     known.append(other)
                     offset = harmonic_offset(first.minimum, other.minimum)
                     found.append(Conformer(bond_name(molecule, torsion.axis), offset))
-    return found
+    return [conformer for conformer in found if conformer.offset < _POPULATED]
 
 
 def _turns_a_top(structure: Structure, axis: Bond) -> bool:

@@ -94,6 +94,8 @@ def tunnelling_splitting(
         if _is_perturbative(one, search, is_main=path is found[0]):
             solved.append(one)
     result = _splitting(known, solved, search, step)
+    if like is not None:
+        return result  # Such a surface is often good only near the paths.
     included = [Well(surface, well) for well in result.wells]
     return replace(result, conformers=tuple(other_conformers(included)))
 
