@@ -29,7 +29,7 @@ surface = network.surface(start.molecule)
 like = tunnelling_splitting(surface, start.positions, rough=True)
 coarse, converged = (
     keys(like),
-    keys(tunnelling_splitting(surface, like.minimum.positions, like=like)),
+    keys(tunnelling_splitting(surface, like.minimum.positions, like=like, corrected=False)),
 )
 print("pre-trained", converged["splitting_cm1"], flush=True)
 for data in (

@@ -28,7 +28,7 @@ def run(program, *arguments):
 
 def summarise(name, results, truth):
     # The truth shares the theory's error, so only the fit's counts.
-    values = np.array([r["splitting_cm1"] for r in results])
+    values = np.array([r.get("leading_order_cm1", r["splitting_cm1"]) for r in results])
     bars = np.array([r.get("fit_error_cm1", r["splitting_error_cm1"]) for r in results])
     misses = 100 * (values / truth - 1)
     print(
@@ -42,7 +42,7 @@ def summarise(name, results, truth):
 
 def main(options, others):
     common = [f"--isotope={isotope}" for isotope in options.isotope]
-    truth = run("pes", "instanton", options.high, options.geometry, *common)["splitting_cm1"]
+    truth = run("pes", "instanton", options.high, options.geometry, *common)["leading_order_cm1"]
     print(f"truth: {truth:.4g} cm⁻¹")
     for budget in options.budget or [50]:
 
