@@ -1,6 +1,6 @@
 """pes-tunnel against a high level that is cheap enough to know the truth.
 
-    uv run python tests/benchmarks/tunnel_study.py GEOMETRY HIGH -o DIR [--budget 50 --budget 100]
+    uv run python tests/benchmarks/tunnel_study.py GEOMETRY HIGH -o DIR [--budget 25 --budget 50]
 
 Other options, such as --select farthest, go to pes-tunnel. Each run has one thread.
 """
@@ -26,10 +26,11 @@ def run(program, *arguments):
     return json.loads(done.stdout) | {"seconds": time.perf_counter() - started}
 
 
-def summarise(name, results, truth):
+def summarise(name, results, truth, key="splitting_cm1"):
     # The truth shares the theory's error, so only the fit's counts.
-    values = np.array([r.get("leading_order_cm1", r["splitting_cm1"]) for r in results])
-    bars = np.array([r.get("fit_error_cm1", r["splitting_error_cm1"]) for r in results])
+    values = np.array([r[key] for r in results])
+    truth = truth[key]
+    bars = np.array([r["fit_error_cm1"] for r in results])
     misses = 100 * (values / truth - 1)
     print(
         f"{name}: rms {np.sqrt(np.mean(misses**2)):.1f} %, worst {np.abs(misses).max():.1f} %, "
@@ -42,8 +43,8 @@ def summarise(name, results, truth):
 
 def main(options, others):
     common = [f"--isotope={isotope}" for isotope in options.isotope]
-    truth = run("pes", "instanton", options.high, options.geometry, *common)["leading_order_cm1"]
-    print(f"truth: {truth:.4g} cm⁻¹")
+    truth = run("pes", "instanton", options.high, options.geometry, *common)
+    print("truth: {splitting_cm1:.4g} cm⁻¹; leading order, {leading_order_cm1:.4g}".format(**truth))
     for budget in options.budget or [50]:
 
         def study(seed, budget=budget):
@@ -54,10 +55,8 @@ def main(options, others):
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             results = list(filter(None, pool.map(study, range(options.seeds))))
-        at_25 = [r for result in results for r in result["rounds"] if r["high_level_points"] == 25]
-        if at_25:
-            summarise("at 25 points", at_25, truth)
         summarise(f"budget {budget}", results, truth)
+        summarise("its leading order", results, truth, "leading_order_cm1")
         print(
             "points",
             [r["high_level_points"] for r in results],
