@@ -59,18 +59,23 @@ class GeometryOptions:
     ] = None
     length_unit: LengthUnit = None
 
+    def _frames(self, path: Path) -> "Dataset":
+        from pes_data import read
+
+        return read(
+            path,
+            length_unit=self.length_unit,
+            charge=self.charge,
+            multiplicity=self.multiplicity,
+            labels=False,
+        )
+
     def read(self, path: Path) -> "Frame":
-        from pes_data import Frame, InputError, read
+        from pes_data import Frame, InputError
         from pes_data.xyz_syntax import is_number, number
 
         if re.search(r"\.[a-z][a-z0-9]+$", path.name, re.I) or os.path.lexists(path):
-            data = read(
-                path,
-                length_unit=self.length_unit,
-                charge=self.charge,
-                multiplicity=self.multiplicity,
-                labels=False,
-            )
+            data = self._frames(path)
         else:
             data = self._built(str(path))
         if not -len(data) <= (self.frame or 0) < len(data):
@@ -113,15 +118,7 @@ class GeometryOptions:
 
     def read_all_like(self, path: Path, molecule: "Molecule") -> "FloatArray":
         """Return every frame's positions in such a file."""
-        from pes_data import read
-
-        data = read(
-            path,
-            length_unit=self.length_unit,
-            charge=self.charge,
-            multiplicity=self.multiplicity,
-            labels=False,
-        )
+        data = self._frames(path)
         _require_like(path, data.molecule, molecule)
         return data.positions
 
