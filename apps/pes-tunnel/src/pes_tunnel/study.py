@@ -36,6 +36,7 @@ from pes_tunnel.transfer import Copies, Transfer, fine_tuned, pretrained
 
 MAX_ATOMS = 30
 _MAX_ROUNDS = 100
+_OPTIMISM_ON_C = 4.0  # the posterior is too sure of fourth derivatives; set on malonaldehyde
 _VARIANTS = 3  # of the fit, on each of which c is found again
 
 
@@ -182,7 +183,7 @@ def run_study(plan: Plan, folder: Path, workers: Executor, progress: Progress) -
     main = found.rearrangements[found.main_paths[0]]
     covariance = correction.covariance()
     variants = correction.variants(_VARIANTS, found.minimum.positions)
-    correction_error = OPTIMISM * correction_scatter(variants, found, progress)
+    correction_error = _OPTIMISM_ON_C * correction_scatter(variants, found, progress)
 
     def error_of_fit(gap: Gap) -> float:
         leading = OPTIMISM * fit_error(last.surface, found, covariance, gap)
