@@ -17,7 +17,8 @@ from pes_gdml.sites import Sites
 _WAVES = 256  # at least; every component of the kernel has equally many
 # A Matérn kernel is a mixture of Gaussians. These are the widest and the narrowest that are drawn,
 # in units of its length scale.
-_WIDEST, _NARROWEST = 3.0, 1e-3
+_WIDEST = 3.0
+_NARROWEST = 1e-3
 _GEOMETRIES_AT_ONCE = 256
 
 
