@@ -9,6 +9,7 @@ from rdkit import Chem
 from pes_core import ConvergenceError, EvaluationError, OutsideDataError, Potential, Surface, load
 from pes_core.replicas import Dynamics, Steering, run_dynamics
 from pes_core.restraint import Restrained, transfer_coordinate
+from pes_core.spot_check import spot_check
 from pes_core.structures import Structure
 from pes_data import Dataset, InputError, Molecule, read
 from pes_data.units import BOLTZMANN
@@ -20,7 +21,6 @@ from pes_peptide.exploration import Visited, explore
 from pes_peptide.peptides import AMINO_ACIDS, library, movable_hydrogens, structure_of
 from pes_peptide.proteins import read_protein
 from pes_peptide.scoring import score_paths
-from pes_peptide.spot_check import spot_check
 from pes_peptide.steering import steer_system, success_rate
 from pes_peptide.systems import CLEARANCE, Transfer
 from pes_peptide.umbrella import free_energy_profile

@@ -8,12 +8,15 @@ import itertools
 import math
 import signal
 import sys
+import warnings
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
 import typer
+
+from pes_cli.console import caution
 
 __all__ = ["command", "new_app", "run"]
 
@@ -102,6 +105,7 @@ def run(app: typer.Typer) -> None:
     # a quarter of a short command's time.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
+    warnings.showwarning = partial(_show_warning, warnings.showwarning)
     try:
         app()
     except Exception as error:
@@ -111,6 +115,15 @@ def run(app: typer.Typer) -> None:
             raise
         print(f"Error: {error}{_advice(error)}{_hand_back(error)}", file=sys.stderr)
         sys.exit(REFUSED)
+
+
+def _show_warning(as_usual: Callable[..., None], message: Warning | str, *rest: Any) -> None:
+    from pes_core import DoubtWarning
+
+    if isinstance(message, DoubtWarning):
+        caution(str(message))
+    else:
+        as_usual(message, *rest)
 
 
 def _advice(error: Exception) -> str:

@@ -10,21 +10,29 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pes_core import Progress
 
-__all__ = ["Rows", "note", "progress_bars", "show"]
+__all__ = ["Rows", "caution", "note", "progress_bars", "show"]
 
 
 Rows = Sequence[Sequence[object]]
 _LOG_SECONDS = 15.0
+cautions: list[str] = []  # that this command has given
 
 
 def note(text: str) -> None:
     print(text, file=sys.stderr)
 
 
+def caution(text: str) -> None:
+    """Say once what casts doubt on a result. The JSON and any report repeat it."""
+    if text not in cautions:
+        cautions.append(text)
+        note(f"Warning: {text}")
+
+
 def show(result: Mapping[str, Any], as_json: bool, *tables: Rows) -> None:
     """Print `result` as JSON, or else the tables as aligned text."""
     if as_json:
-        print(json.dumps(result, allow_nan=False))
+        print(json.dumps({**result, "warnings": cautions} if cautions else result, allow_nan=False))
         return
     texts = []
     for table in filter(None, tables):

@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from pes_cli.console import Rows
+from pes_cli.console import Rows, cautions
 from pes_data.atomic import atomic_path
 
 __all__ = ["Report"]
@@ -23,6 +23,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 62rem; m
        padding: 0 1rem; background: white }
 h2 { border-bottom: 1px solid #d5dbe3; margin-top: 2.2rem }
 .headline { font-size: 1.9rem; font-weight: 600; color: #1f5fa8; margin: .3rem 0 }
+.warning { border-left: 4px solid #d9711c; background: #fdf3e9; padding: .4rem .8rem }
 table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }
 td { white-space: pre-wrap }
 td, th { padding: .2rem 1.6rem .2rem 0; text-align: left; border-bottom: 1px solid #e8ecf1 }
@@ -77,11 +78,12 @@ class Report:
         )
 
     def write(self, path: Path) -> None:
+        warnings = (f'<p class="warning">{escape(text)}</p>' for text in cautions)
         page = (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             f"<title>{self._title}</title><style>{_STYLE}</style></head>\n<body>\n"
-            + "\n".join(self._parts)
+            + "\n".join([*self._parts[:2], *warnings, *self._parts[2:]])
             + "\n</body></html>\n"
         )
         with atomic_path(path) as temporary:

@@ -21,6 +21,7 @@ Folder = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 MaxAtoms = Annotated[int, Option(min=4, max=1000, help="Of a system.")]
 Neutral = Annotated[bool, Option("--neutral", help="Not Lys⁺, Arg⁺, Asp⁻ and Glu⁻.")]
 SOLVATED_XTB = "xtb,solvent=octanol,accuracy=0.1"  # ε = 9.9
+_ROUGH_XTB = "xtb,solvent=octanol,accuracy=30"  # a third faster, and enough to find geometries
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def generate(
     output: Folder,
     *,
     systems: Annotated[
-        int, Option(min=1, max=2_000_000, help="For training, one frame each.")
+        int, Option(min=1, max=2_000_000, help="For training, two frames each.")
     ] = 1000,
     test_systems: Annotated[
         int | None, Option(min=0, max=100_000, help="With whole paths.  [default: 1 in 40]")
@@ -68,7 +69,7 @@ def generate(
     """Build molecules, draw radical systems and label them. The same command again resumes."""
     from pes_core import Identity, load
     from pes_data import Dataset
-    from pes_peptide import Sampling, draw_systems, peptides_for, samples_for
+    from pes_peptide import Sampling, draw_systems, peptides_for, samples_for, with_relaxed_systems
     from pes_sample import workers_for
     from pes_sample.study.folder import open_study
 
@@ -101,18 +102,16 @@ def generate(
         progress_bars() as progress,
     ):
         samples, skipped = _samples(names, sampling, seed, output / "molecules", workers, progress)
-        counts = {
-            "train": (systems, max_atoms),
-            "test": (
-                -(-systems // 40) if test_systems is None else test_systems,
-                max_test_atoms or max_atoms,
-            ),
-        }
+        rigid = draw_systems(samples, "train", systems, max_atoms, seed, progress)
+        cheap = load(_ROUGH_XTB)
         drawn = [
-            draw_systems(samples, split, *limits, seed, progress)
-            for split, limits in counts.items()
-            if limits[0]
+            with_relaxed_systems(rigid, cheap, not neutral, output / "relaxed", workers, progress)
         ]
+        if test_systems is None:
+            test_systems = -(-systems // 40)
+        if test_systems:
+            largest = max_test_atoms or max_atoms
+            drawn.append(draw_systems(samples, "test", test_systems, largest, seed, progress))
         result = _labelled(Dataset.concatenate(drawn), output, labels, workers, progress)
     _show(result | {"molecules": len(names) - len(skipped), "skipped": skipped}, labels)
 

@@ -5,10 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
+from pes_cli.checking import Check, advise, level_to_check
 from pes_cli.commands.md import DynamicsOptions
 from pes_cli.console import progress_bars, show
 from pes_cli.options import Json, SurfaceName, Threads, check_outputs, use_threads
-from pes_hat.systems import Check, One, Stiffness, Systems, advise, level_to_check, read_system
+from pes_hat.systems import REMEDY, One, Stiffness, Systems, read_system
 
 
 def profile(
@@ -52,7 +53,7 @@ def profile(
             truth = level.surface(one.molecule, one.start)
             corrected = corrected_profile(found, surface, truth, one.atoms, progress)
             curve["correction_ev"] = corrected.correction
-            advise(corrected.largest_miss)
+            advise(corrected.largest_miss, REMEDY)
     rows = [("q / Å", "free energy / eV", *["correction to the level / eV"] * bool(level))]
     rows += [
         (f"{q:.2f}", f"{f:.3f} ± {e:.3f}", *(f"{shift:+.2f}" for shift in shifts))
@@ -62,6 +63,7 @@ def profile(
         "system": key,
         "least_overlap": found.overlap,
         "outside_share": found.run.outside_share,
+        "doubtful_share": found.run.doubtful_share,
     }
     show(
         facts | {k: v.tolist() for k, v in curve.items()},
@@ -128,5 +130,5 @@ def saddle(
         result["checked_barriers_ev"] = list(checked.heights)
         heights = ", ".join(f"{height:.3f}" for height in checked.heights)
         rows.append(("the level's, at these points / eV", heights))
-        advise(checked.largest_miss)
+        advise(checked.largest_miss, REMEDY)
     show(result, as_json, rows)

@@ -1,4 +1,4 @@
-"""pes-hat refine: label the frames of steered dynamics on which a committee disagrees."""
+"""pes-hat refine: label the frames of steered dynamics on which a model is least sure."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,10 +26,13 @@ def refine(
     rounds: Annotated[int, Option(min=1, max=200, help="The most rounds to run.")] = 5,
     systems: Annotated[int, Option(min=1, max=10_000, help="Steered in a round.")] = 4,
     points: Annotated[int, Option(min=1, max=100_000, help="Labels in a round, at most.")] = 100,
-    threshold: Annotated[float, Option(min=0, help="Spread of an atom's force, in eV/Å.")] = 0.1,
+    threshold: Annotated[
+        float,
+        Option(min=0, help="Label where an atom's expected force error is above this, in eV/Å."),
+    ] = 0.1,
     committee: Annotated[
-        int, Option(min=2, max=100, help="Copies, fine-tuned on different frames.")
-    ] = 3,
+        int, Option(min=1, max=100, help="Copies to average, fine-tuned on different frames.")
+    ] = 1,
     max_minutes: Annotated[float, Option(help="For each copy in each round.")] = 2.0,
     stiffness: Stiffness = 5.0,
     scheduler: Scheduler = None,
@@ -37,7 +40,7 @@ def refine(
     length_unit: LengthUnit = None,
     units: LabelUnits,
 ) -> None:
-    """Steer training systems, label where copies of the model disagree, fine-tune, and repeat."""
+    """Steer training systems, label where the model is least sure, fine-tune, and repeat."""
     from pes_cli.networks import require_networks
     from pes_core import load
     from pes_data import Dataset, InputError, read
@@ -51,7 +54,8 @@ def refine(
     dynamics = options.prepared(1)
     start = load(model)
     training = read(folder / "train.h5")
-    learner = CommitteeLearner(FineTuning(start, training, max_minutes), committee)
+    tuning = FineTuning(start, training, max_minutes)
+    learner = tuning if committee == 1 else CommitteeLearner(tuning, committee)
     high = labels.open(level, units, length_unit, option="--level")
     if not isinstance(high, ManualLabels) and high.level not in (None, training.level):
         raise InputError(

@@ -25,6 +25,7 @@ def keys(score: Score) -> Row:
         "barrier_mae_ev": mean,
         "barrier_mae_error_ev": error,
         "outside_share": score.outside_share,
+        "doubtful_share": score.doubtful_share,
         "labelled_barriers_ev": score.labelled.tolist(),
         "barriers_ev": score.predicted.tolist(),
     }
@@ -45,6 +46,7 @@ def table(rows: list[Row]) -> Rows:
         "force MAE / meV Å⁻¹",
         "barrier MAE / meV",
         "outside",
+        "in doubt",
     )
     return [header] + [
         (
@@ -57,6 +59,7 @@ def table(rows: list[Row]) -> Rows:
             _milli(row["force_mae_ev_per_a"]),
             f"{_milli(row['barrier_mae_ev'])} ± {_milli(row['barrier_mae_error_ev'])}",
             f"{row['outside_share']:.0%}",
+            f"{row['doubtful_share']:.0%}",
         )
         for row in rows
     ]

@@ -6,18 +6,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from pes_cli.checking import Check, advise, check_keys, level_to_check
 from pes_cli.commands.md import DynamicsOptions
 from pes_cli.console import note, progress_bars, show
 from pes_cli.options import SurfaceName, check_outputs
-from pes_hat.systems import (
-    Check,
-    Chosen,
-    Stiffness,
-    Systems,
-    advise,
-    level_to_check,
-    read_systems,
-)
+from pes_hat.systems import REMEDY, Chosen, Stiffness, Systems, read_systems
 
 
 def steer(
@@ -56,10 +49,11 @@ def steer(
                 results[key] = {"failure": str(failure)}
                 continue
             steered[key] = found
-            results[key] = {"atoms": len(one.start), **md.keys(found.run)}
-            if found.check:
-                results[key]["force_mae_ev_per_a"] = found.check.force_mae
-                results[key]["energy_error_range_ev"] = found.check.energy_range
+            results[key] = {
+                "atoms": len(one.start),
+                **md.keys(found.run),
+                **check_keys(found.check),
+            }
             if output:
                 file = output / (re.sub(r"\W", "_", key) + ".h5")
                 write(file, found.run.frames().with_columns(system=key))
@@ -72,7 +66,7 @@ def steer(
         "energy_error_range_ev": "ΔE error / meV",
     }
     checked = checked if level else {}
-    header = ("system", "atoms", "transfers", "intact", "temperature / K", "outside")
+    header = ("system", "atoms", "transfers", "intact", "temperature / K", "outside", "in doubt")
     rows: list[Any] = [(*header, *checked.values())]
     rows += [
         (
@@ -82,12 +76,13 @@ def steer(
             r["intact"],
             f"{r['temperature_k']:.0f}",
             f"{r['outside_share']:.0%}",
+            f"{r['doubtful_share']:.0%}",
             *(f"{1000 * r[column]:.0f}" for column in checked),
         )
         for key, r in results.items()
         if key in runs
     ]
-    advise(max(r.get("energy_error_range_ev", 0) for r in results.values()))
+    advise(max(r.get("energy_error_range_ev", 0) for r in results.values()), REMEDY)
     total = [
         ("success rate", f"{rate:.2f}" + ("" if error is None else f" ± {error:.2f}")),
         ("failed systems", len(results) - len(runs)),

@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from pes_cli.console import note
-from pes_hat.generate import SOLVATED_XTB
-
 if TYPE_CHECKING:
-    from pes_core import Potential
     from pes_peptide import Transfer
 
 Systems = Annotated[
@@ -18,27 +14,7 @@ Systems = Annotated[
 Chosen = Annotated[list[str] | None, Option("--system", help="Such as test3. Repeatable.")]
 One = Annotated[str | None, Option("--system", help="Such as test3.  [default: the first]")]
 Stiffness = Annotated[float, Option(help="Of the restraint on r(D-H) − r(H-A), in eV/Å².")]
-Check = Annotated[
-    str,
-    Option(
-        metavar="SURFACE", help="Compare frames with it, or none. auto: the xTB that was fitted."
-    ),
-]
-_WORTH_A_WORD = 0.3  # eV
-
-
-def level_to_check(check: str, potential: "Potential") -> "Potential | None":
-    from pes_core import load
-
-    if check.lower() != "auto":
-        return None if check.lower() == "none" else load(check)
-    level = load(SOLVATED_XTB)
-    return level if potential.describe().get("level") == level.level != potential.level else None
-
-
-def advise(error: float) -> None:
-    if error > _WORTH_A_WORD:
-        note(f"On these frames the surface is wrong by up to {error:.1f} eV. See pes-hat refine.")
+REMEDY = "See pes-hat refine."
 
 
 def read_systems(path: Path, names: list[str] | None, count: int) -> "dict[str, Transfer]":

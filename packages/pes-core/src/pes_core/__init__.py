@@ -1,5 +1,6 @@
 """The surface contract, and what the methods built on it share."""
 
+from pes_core.doubt import Doubt, DoubtWarning
 from pes_core.errors import (
     ConvergenceError,
     EvaluationError,
@@ -21,6 +22,8 @@ from pes_core.threads import set_threads
 
 __all__ = [
     "ConvergenceError",
+    "Doubt",
+    "DoubtWarning",
     "Errors",
     "EvaluationError",
     "GeometryError",

@@ -23,17 +23,24 @@ _WITHOUT_ELECTRONS = {
 }
 
 _OF_MOTION = ("positions", "momenta")
+_BETWEEN_CHECKS = 0.05  # Å that any coordinate moves before a fit is asked again if it is sure
 
 
 class PotentialCalculator(Calculator):
-    """Any potential for ASE. It binds again whenever elements, charge or spin change."""
+    """Any potential for ASE. It binds again whenever elements, charge or spin change.
 
-    implemented_properties = ["energy", "free_energy", "forces", "dipole"]  # noqa: RUF012
+    A fit gives a `DoubtWarning` when it leaves its data. A network also has the property
+    `force_errors`: the error (eV/Å) to expect in each atom's force.
+    """
+
+    implemented_properties = ["energy", "free_energy", "forces", "dipole", "force_errors"]  # noqa: RUF012
 
     def __init__(self, potential: Potential, charge: int | None, multiplicity: int | None) -> None:
         self._potential = potential
         self._surface: Surface | None = None
         self._stated: object = None  # by the atoms for which `_surface` was last found right
+        self._is_fitted = potential.is_fitted
+        self._checked: FloatArray | float = np.inf  # the positions of the last check
         super().__init__()
         self.set(charge=charge, multiplicity=multiplicity)
 
@@ -82,7 +89,10 @@ class PotentialCalculator(Calculator):
                 raise InputError("Only isolated molecules are supported. Set atoms.pbc = False.")
             self._surface = self._potential.surface(self._molecule(self.atoms), positions)
             self._stated = _statement(self.atoms, self.parameters)
+            self._checked = np.inf
         assert self._surface is not None
+        if "force_errors" in properties or self._is_due(positions):
+            self._check(self._surface, positions)
         if "forces" in properties:
             energy, self.results["forces"] = self._surface.energy_and_forces(positions)
         else:
@@ -90,6 +100,16 @@ class PotentialCalculator(Calculator):
         self.results["energy"] = self.results["free_energy"] = float(energy)
         if "dipole" in properties and self._surface.has_dipole:
             self.results["dipole"] = self._surface.dipole(positions)
+
+    def _is_due(self, positions: FloatArray) -> bool:
+        return self._is_fitted and not np.abs(positions - self._checked).max() < _BETWEEN_CHECKS
+
+    def _check(self, surface: Surface, positions: FloatArray) -> None:
+        doubt = surface.doubt(positions)
+        self._checked = positions.copy()
+        if doubt.force_errors is not None:
+            self.results["force_errors"] = doubt.force_errors
+        doubt.warn("The geometry")
 
 
 def _statement(atoms: Atoms, parameters: Mapping[str, Any]) -> object:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pes_core.doubt import Doubt
 from pes_core.electronic import levels_of, likelihood_rank, log_electronic, part_of, possible_parts
 from pes_core.errors import TransientError
 from pes_core.modes import NormalModes
@@ -135,6 +136,11 @@ class FragmentSurface(Composite):
 
     def _outside(self, batch: FloatArray) -> BoolArray:
         return self._whole.outside(self.embedded(batch))
+
+    def _doubt(self, batch: FloatArray) -> Doubt:
+        whole = self._whole.doubt(self.embedded(batch))
+        errors = None if whole.force_errors is None else whole.force_errors[:, self._atoms]
+        return Doubt(whole.is_outside, whole.is_doubtful, errors)
 
     def require_inside(self, positions: FloatArray, what: str) -> None:
         self._whole.require_inside(self.embedded(self._batch(positions)[0]), what)

@@ -138,11 +138,11 @@ def _add_number(array: Any, index: int, value: float) -> None:
 
 @register_jitable
 def aligned_rows(count: int, like: Any) -> Any:
-    """Return `count` rows of zeros, shaped as those of `like`, that begin on a cache line. A vector
+    """Return `count` rows of zeros, like those of `like`, that begin on a cache line. A vector
     that straddles two lines takes twice as long to load."""
     size = count * (LANES if like.ndim == 2 else 1)
-    numbers = np.zeros(size + _CACHE_LINE // 8)
-    start = -np.int64(numbers.ctypes.data) % _CACHE_LINE // 8
+    numbers = np.zeros(size + _CACHE_LINE // like.itemsize, like.dtype)
+    start = -np.int64(numbers.ctypes.data) % _CACHE_LINE // like.itemsize
     return numbers[start : start + size].reshape((count,) + like.shape[1:])  # noqa: RUF005
 
 

@@ -26,6 +26,9 @@ class Errors:
     outside: BoolArray  # (n_frames,)
     force_rmse: float | None
     force_mae: float | None
+    doubtful: BoolArray  # (n_frames,)
+    # The median, over atoms, of a force error's length over the one that the fit expects.
+    error_over_expected: float | None
 
     @property
     def energy_rmse(self) -> float:
@@ -46,7 +49,8 @@ def total_energies(data: Dataset) -> FloatArray:
 def prediction_errors(potential: Potential, data: Dataset, progress: Progress = silent) -> Errors:
     data.require_energies()
     energy_errors, force_errors = np.full((2, len(data)), np.nan)
-    outside = np.zeros(len(data), dtype=bool)
+    outside, doubtful = np.zeros((2, len(data)), dtype=bool)
+    ratios = []
     squares = magnitudes = 0.0
     components = done = 0
     for rows, part in data.by_molecule():
@@ -55,6 +59,7 @@ def prediction_errors(potential: Potential, data: Dataset, progress: Progress = 
         for start in range(0, len(part), _BLOCK):
             block = slice(start, start + _BLOCK)
             positions, labelled = part.positions[block], has_forces[block]
+            doubt = surface.doubt(positions)
             if labelled.any():
                 energies, forces = surface.energy_and_forces(positions)
                 misses = (forces - part.forces[block])[labelled]
@@ -62,10 +67,14 @@ def prediction_errors(potential: Potential, data: Dataset, progress: Progress = 
                 squares += float(np.sum(misses**2))
                 magnitudes += float(np.sum(np.abs(misses)))
                 components += misses.size
+                if doubt.force_errors is not None:
+                    lengths = np.linalg.norm(misses, axis=2)
+                    ratios.append((lengths / doubt.force_errors[labelled]).ravel())
             else:
                 energies = surface.energy(positions)
             energy_errors[rows[block]] = energies - part.energies[block]
-            outside[rows[block]] = surface.outside(positions)
+            outside[rows[block]] = doubt.is_outside
+            doubtful[rows[block]] = doubt.is_doubtful
             done += len(positions)
             progress("Testing", done, len(data))
     if not np.isfinite(energy_errors).all():
@@ -74,4 +83,6 @@ def prediction_errors(potential: Potential, data: Dataset, progress: Progress = 
     rmse, mae = (
         ((squares / components) ** 0.5, magnitudes / components) if components else (None, None)
     )
-    return Errors(total_energies(data), energy_errors, force_errors, outside, rmse, mae)
+    ratio = float(np.median(np.concatenate(ratios))) if ratios else None
+    energies = total_energies(data)
+    return Errors(energies, energy_errors, force_errors, outside, rmse, mae, doubtful, ratio)

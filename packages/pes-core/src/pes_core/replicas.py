@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pes_core.doubt import Doubt
 from pes_core.drawing import require_count
 from pes_core.dynamics import (
     MAX_STEPS,
@@ -77,7 +78,7 @@ class Replicas:
     positions: FloatArray  # (frames, replicas, n_atoms, 3)
     potential: FloatArray  # (frames, replicas), with any restraint
     kinetic: FloatArray
-    outside: BoolArray
+    doubt: Doubt  # of the stored frames
     coordinate: FloatArray  # (steps, replicas), q if steered
     is_intact: BoolArray  # (replicas,): no bond is broken at the end, but the moving hydrogen's
 
@@ -91,6 +92,14 @@ class Replicas:
     def energy_range(self) -> float:
         """The widest range of a replica's total energy, in eV."""
         return float(np.ptp(self.potential + self.kinetic, axis=0).max())
+
+    @property
+    def outside(self) -> BoolArray:
+        return self.doubt.is_outside
+
+    @property
+    def doubtful_share(self) -> float:
+        return float(self.doubt.is_doubtful.mean())
 
     @property
     def outside_share(self) -> float:
@@ -167,8 +176,9 @@ def run_dynamics(
     if steering:
         hydrogen = steering.atoms[1]
         broken[:, hydrogen] = broken[:, :, hydrogen] = False
-    outside = surface.outside(positions)
+    doubt = surface.doubt(positions)
+    doubt.warn_if_common("of the trajectory")
     is_intact = np.count_nonzero(broken, axis=(1, 2)) == 0
     return Replicas(
-        molecule, settings, times, positions, potential, kinetic, outside, coordinate, is_intact
+        molecule, settings, times, positions, potential, kinetic, doubt, coordinate, is_intact
     )

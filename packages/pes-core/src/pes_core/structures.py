@@ -18,6 +18,7 @@ __all__ = ["ForceField", "SmilesError", "Structure", "chemistry"]
 
 
 MAX_ATOMS = 500
+_HESSIAN_STEP = 1e-4  # Å
 # Their ground states have the lowest multiplicity, though SMILES leaves several electrons free.
 _LOW_SPIN = ("CH", "HSi", "CF", "CCl", "B", "Al", "BH", "CO", "CF2", "CCl2", "CHF", "CHCl", "H2Si")
 _D_AND_F_BLOCKS = {*range(21, 29), *range(39, 47), *range(57, 79), *range(89, 111)}
@@ -138,9 +139,13 @@ class ForceField:
             properties.SetMMFFDielectricConstant(
                 4.0 if any(a.GetFormalCharge() for a in self._mol.GetAtoms()) else 1.0
             )
-            self._field = chem.MMFFGetMoleculeForceField(self._mol, properties)
+            self._field = chem.MMFFGetMoleculeForceField(
+                self._mol, properties, ignoreInterfragInteractions=False
+            )
         else:
-            self._field = chem.UFFGetMoleculeForceField(self._mol)
+            self._field = chem.UFFGetMoleculeForceField(
+                self._mol, ignoreInterfragInteractions=False
+            )
         self._field.Initialize()
 
     def minimum(self) -> FloatArray:
@@ -150,13 +155,14 @@ class ForceField:
     def energy(self, positions: FloatArray) -> float:
         return KCAL_PER_MOL * self._field.CalcEnergy(positions.ravel().tolist())
 
-    def hessian(self, positions: FloatArray) -> FloatArray:
-        def gradient(shifted: FloatArray) -> Any:
-            self.energy(shifted)  # This renews the distances that RDKit caches.
-            return self._field.CalcGrad(shifted.tolist())
+    def energy_and_forces(self, positions: FloatArray) -> tuple[float, FloatArray]:
+        flat = positions.ravel().tolist()
+        energy = self._field.CalcEnergy(flat)  # This also renews the distances that RDKit caches.
+        gradient = np.reshape(self._field.CalcGrad(flat), (-1, 3))
+        return KCAL_PER_MOL * energy, -KCAL_PER_MOL * gradient
 
-        step, flat = 1e-4, positions.ravel()
-        slopes = (
-            np.array([gradient(row) for row in flat + step * np.eye(len(flat))]) - gradient(flat)
-        ) / step
-        return KCAL_PER_MOL * (slopes + slopes.T) / 2
+    def hessian(self, positions: FloatArray) -> FloatArray:
+        shifted = positions.ravel() + _HESSIAN_STEP * np.eye(positions.size)
+        forces = np.array([self.energy_and_forces(row)[1].ravel() for row in shifted])
+        slopes = (self.energy_and_forces(positions)[1].ravel() - forces) / _HESSIAN_STEP
+        return (slopes + slopes.T) / 2

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pes_core.differences import central_differences, hessian_of_free_molecule, hessians_from_forces
+from pes_core.doubt import Doubt
 from pes_core.errors import OutsideDataError
 from pes_core.identity import Source
 from pes_core.symmetry import PermutationGroup
@@ -100,6 +101,15 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
         batch, shape = self._batch(positions)
         return self._outside(batch).reshape(shape)[()] if len(batch) else np.empty(shape, bool)
 
+    def doubt(self, positions: ArrayLike) -> Doubt:
+        """Say where a fit is outside its data, where it is unsure, and how wrong each force is.
+
+        A network answers from a pass of forces, and keeps those: ask for them after this.
+        """
+        batch, shape = self._batch(positions)
+        none = np.empty(0, bool)
+        return (self._doubt(batch) if len(batch) else Doubt(none, none)).reshaped(shape)
+
     def labels(self, positions: FloatArray) -> tuple[float, FloatArray | None, FloatArray | None]:
         """Return the energy, and the forces and dipole if it has them, for one geometry."""
         energy, forces = (
@@ -108,9 +118,11 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
         return float(energy), forces, self.dipole(positions) if self.has_dipole else None
 
     def require_inside(self, positions: FloatArray, what: str) -> None:
-        """Raise `OutsideDataError` with those of `positions` that are outside the data."""
+        """Raise `OutsideDataError` with those of `positions` that are outside the data, and warn
+        if any is doubtful."""
         batch, _ = self._batch(positions)
-        outside = self.outside(batch)
+        doubt = self.doubt(batch)
+        outside = doubt.is_outside
         if outside.any():
             raise OutsideDataError(
                 f"{what} lies outside the data that the surface was fitted to, where the fit "
@@ -118,6 +130,7 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
                 self.molecule,
                 batch[outside],
             )
+        doubt.warn(what)
 
     def _energy(self, batch: FloatArray) -> FloatArray:
         if type(self)._energy_and_forces is Surface._energy_and_forces:
@@ -142,6 +155,10 @@ class Surface(ABC):  # noqa: B024  A subclass chooses which methods to give.
 
     def _outside(self, batch: FloatArray) -> BoolArray:
         return np.zeros(len(batch), dtype=bool)
+
+    def _doubt(self, batch: FloatArray) -> Doubt:
+        outside = self._outside(batch)
+        return Doubt(outside, outside)
 
     def _batch(self, positions: ArrayLike) -> tuple[FloatArray, tuple[int, ...]]:
         array = np.ascontiguousarray(positions, dtype=np.float64)

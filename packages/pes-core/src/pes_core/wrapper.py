@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from pes_core.doubt import Doubt
 from pes_core.surface import Surface
 from pes_data import BoolArray, FloatArray, Molecule
 
@@ -25,6 +26,8 @@ _IF_ANY_HAS = ("is_costly", "serves_path_only")
 
 class Composite(Surface):
     """It has the symmetry and the abilities that its parts share, and the limits of each."""
+
+    _weight = 1.0  # of each part's energy
 
     def __init__(self, parts: Sequence[Surface]) -> None:
         symmetry = reduce(operator.and_, (part.permutations for part in parts))
@@ -46,6 +49,9 @@ class Composite(Surface):
 
     def _outside(self, batch: FloatArray) -> BoolArray:
         return np.any([part.outside(batch) for part in self.built_from], axis=0)
+
+    def _doubt(self, batch: FloatArray) -> Doubt:
+        return Doubt.of_parts([part.doubt(batch) for part in self.built_from], self._weight)
 
 
 class Wrapper(Composite):
@@ -77,3 +83,6 @@ class Unbounded(Wrapper):
 
     def _outside(self, batch: FloatArray) -> BoolArray:
         return np.zeros(len(batch), dtype=bool)
+
+    def _doubt(self, batch: FloatArray) -> Doubt:
+        return Surface._doubt(self, batch)

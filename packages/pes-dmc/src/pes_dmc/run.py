@@ -204,7 +204,8 @@ def _equilibration(trace: FloatArray, minimum: StationaryPoint, settings: Settin
 
 def _outside_share(surface: Surface, wavefunction: Wavefunction, rng: np.random.Generator) -> float:
     sample = wavefunction.positions[wavefunction.draw(_CHECKED, rng)]
-    outside = surface.outside(sample)
+    doubt = surface.doubt(sample)
+    outside = doubt.is_outside
     if outside.mean() > MAX_OUTSIDE:
         raise OutsideDataError(
             f"{outside.mean():.0%} of the wavefunction lies outside the data that the surface was "
@@ -212,6 +213,7 @@ def _outside_share(surface: Surface, wavefunction: Wavefunction, rng: np.random.
             surface.molecule,
             rng.permutation(np.unique(sample[outside], axis=0))[:500],
         )
+    doubt.warn_if_common("of the wavefunction")
     return float(outside.mean())
 
 

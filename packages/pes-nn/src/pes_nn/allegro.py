@@ -99,14 +99,15 @@ class Allegro(Network):
         x, y, z = graph.directions(positions).unbind(2)
         angular = torch.stack(harmonics(x, y, z, self.settings["harmonics"]), dim=1)
         degrees, channels = self.get_buffer("degrees"), self.settings["channels"]
-        radial = self.radial(gather(bessel(graph.distances(positions), self.cutoff, 6), pair))
+        radial = self.radial(gather(bessel(graph.felt_distances(positions), self.cutoff, 6), pair))
         kinds = self.centre(graph)[:, None] + gather(self.neighbour(graph), neighbours)
-        scalars = [self.two_body(radial * kinds)]
+        scalars = [graph.tapped(self.two_body(graph.tapped(radial * kinds)))]
         weights = self.start(scalars[0]).mT.unflatten(1, (channels, -1))
         tensors = (degrees.T @ weights) * angular[:, None]
         for mix, product, latent in zip(self.environments, self.products, self.latents):
             # The map to channels is linear, so it can wait until the neighbours are summed.
-            summed = mix(angular @ scalars[-1]).unflatten(2, (channels, -1))
+            summed = graph.tapped(mix(angular @ scalars[-1])).unflatten(2, (channels, -1))
             tensors = product(tensors, (summed * degrees.T[:, None]).sum(3).mT)
-            scalars.append(latent(torch.cat([*scalars, tensors[:, :, 0].mT], dim=2)))
+            joined = torch.cat([*scalars, tensors[:, :, 0].mT], dim=2)
+            scalars.append(graph.tapped(latent(joined)))
         return self.readout(torch.cat(scalars, dim=2)).sum((1, 2)) / self.settings["neighbours"]

@@ -1,4 +1,5 @@
-"""The elements, charges and spins that a model knows, and their energy offsets in float64."""
+"""The elements, charges and spins that a model knows, and the energies that need no
+network, in float64."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from torch import Tensor
 
 from pes_data import FloatArray, InputError, IntArray, Molecule
 from pes_data.elements import symbol
-from pes_nn.graph import Graph, pairs_within
-from pes_nn.layers import envelope
+from pes_nn.graph import Graph, every_pair, pairs_within
+from pes_nn.layers import Network, Output, envelope
+from pes_nn.wall import Contacts, wall_energies
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Composition:
     states: IntArray  # (n, 2): charge and multiplicity, the commonest first
     offsets: FloatArray  # for an atom of each element in a molecule, and then for each state
     lone: FloatArray  # for a free atom of each element; NaN if the data had none
+    onsets: FloatArray | None = None  # (elements, elements) in Å, of the wall; format 1 has none
 
     def kinds(self, molecule: Molecule) -> IntArray:
         if unseen := sorted(set(molecule.numbers.tolist()) - set(self.elements.tolist())):
@@ -66,15 +69,37 @@ class Composition:
             np.array([m.charge for m in molecules]),
         )
         a, b, c = (torch.as_tensor(array, device=device) for array in arrays)
-        return Graph(
-            sizes,
-            a,
-            b,
-            c,
-            pairs_within(positions, sizes, cutoff) if cutoff else np.empty((2, 0), np.int64),
-        )
+        pairs = pairs_within(positions, sizes, cutoff) if cutoff else every_pair(sizes)
+        return Graph(sizes, a, b, c, pairs, self._contacts(positions, arrays[0], pairs))
 
-    def unbinding(self, graph: Graph, positions: Tensor, cutoff: float) -> Tensor | float:
+    def _contacts(self, positions: FloatArray, kinds: IntArray, pairs: IntArray) -> Contacts | None:
+        if self.onsets is None:
+            return None
+        first, second = pairs
+        bonds = positions.take(first, axis=0) - positions.take(second, axis=0)
+        is_close = np.vecdot(bonds, bonds) < self.onsets[kinds[first], kinds[second]] ** 2
+        return Contacts(pairs[:, is_close], self.onsets) if is_close.any() else None
+
+    def output(self, network: Network, graph: Graph, positions: Tensor) -> Output:
+        """Return the network's, with all that its energies lack but the offsets."""
+        own = network(graph, positions)
+        added = self._wall(graph, positions) + self._unbinding(graph, positions, network.cutoff)
+        # The last term keeps a frame without neighbours differentiable, and passes on any NaN.
+        return own._replace(energies=own.energies + added + 0 * graph.by_frame(positions[:, 0]))
+
+    def _wall(self, graph: Graph, positions: Tensor) -> Tensor | float:
+        if graph.contacts is None:
+            return 0.0
+        ends = graph.tensor(graph.contacts.pairs)
+        kinds = graph.kinds[ends]
+        energies = wall_energies(
+            graph.distances(positions, (ends[0], ends[1])).double(),
+            graph.tensor(graph.contacts.onsets)[kinds[0], kinds[1]],
+            graph.tensor(self.elements).double()[kinds],
+        )
+        return energies.new_zeros(len(graph.sizes)).index_add(0, graph.frame[ends[0]], energies)
+
+    def _unbinding(self, graph: Graph, positions: Tensor, cutoff: float) -> Tensor | float:
         """Return what takes an atom's offset to its free energy as it loses all neighbours."""
         steps = np.nan_to_num(self.lone - self.offsets[: len(self.lone)])
         if not steps.any():

@@ -1,17 +1,15 @@
-"""Where the data of a local model end."""
+"""Where the data of a local model end, as files of format 1 record it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from pes_core.domain import farthest_points, squared_distances
+from pes_core.domain import squared_distances
 from pes_data import BoolArray, FloatArray, IntArray
 from pes_nn.graph import pairs_within
 
 _REACH, _SHELLS = 3.0, np.linspace(0.8, 2.8, 6)  # Å
-_LANDMARKS, _CANDIDATES = 300, 20_000
 _CLOSER = 0.85  # than the closest pair of those elements in the data
-_LEAST_RADIUS = 0.35
 
 
 def _describe(
@@ -38,40 +36,17 @@ class Environments:
     radii: FloatArray  # (elements,)
     closest: FloatArray  # (elements, elements)
 
-    @classmethod
-    def around(
-        cls,
-        positions: FloatArray,
-        kinds: IntArray,
-        sizes: IntArray,
-        n_kinds: int,
-        known: "Environments | None" = None,
-    ) -> "Environments":
-        densities, (first, second), r = _describe(positions, kinds, sizes, n_kinds)
-        closest = np.full((n_kinds, n_kinds), 2.0) if known is None else known.closest.copy()
-        np.minimum.at(closest, (kinds[first], kinds[second]), r)
-        landmarks, radii = (
-            [],
-            np.full(n_kinds, _LEAST_RADIUS) if known is None else known.radii.copy(),
-        )
-        for kind in range(n_kinds):
-            own = densities[kinds == kind]
-            own = own[:: 1 + len(own) // _CANDIDATES]
-            own = (
-                own
-                if known is None
-                else np.vstack([known.landmarks[known.landmark_kinds == kind], own])
-            )
-            chosen, gap = (
-                farthest_points(own, _LANDMARKS) if len(own) else (np.empty(0, np.int64), 0.0)
-            )
-            landmarks.append(own[chosen])
-            radii[kind] = max(radii[kind], 3 * gap)
-        owners = np.repeat(np.arange(n_kinds), list(map(len, landmarks)))
-        return cls(np.vstack(landmarks), owners, radii, np.minimum(closest, closest.T))
+    def frames_outside(self, batch: FloatArray, kinds: IntArray) -> BoolArray:
+        """Mark the frames of `batch` (n, n_atoms, 3) that have an atom outside."""
+        flags = []
+        for part in np.array_split(batch, min(len(batch), 1 + batch.size // 100_000)):
+            is_sane = np.abs(part).max(axis=(1, 2)) < 1e6
+            atoms = np.where(is_sane[:, None, None], part, 0).reshape(-1, 3)
+            sizes = np.full(len(part), len(kinds))
+            flags.append(~is_sane | self._outside(atoms, np.tile(kinds, len(part)), sizes))
+        return np.concatenate(flags)
 
-    def outside(self, positions: FloatArray, kinds: IntArray, sizes: IntArray) -> BoolArray:
-        """Mark the frames that have an atom outside."""
+    def _outside(self, positions: FloatArray, kinds: IntArray, sizes: IntArray) -> BoolArray:
         densities, (first, second), r = _describe(positions, kinds, sizes, len(self.radii))
         strange = np.zeros(len(kinds), dtype=bool)
         for kind in np.unique(kinds):

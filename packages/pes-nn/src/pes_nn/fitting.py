@@ -19,17 +19,24 @@ from pes_data import Dataset, FloatArray, InputError, IntArray
 from pes_data.container import Record, package_versions
 from pes_nn.architectures import build, preset_of
 from pes_nn.composition import Composition
+from pes_nn.describing import estimate_errors
 from pes_nn.environments import Environments
 from pes_nn.graph import pairs_within
 from pes_nn.model import NeuralModel
+from pes_nn.offsets import lone_energies, near_lone_atoms, with_offsets_refitted
+from pes_nn.pairing import has_pairs
 from pes_nn.pipnn import PipNet
 from pes_nn.recipe import Recipe
 from pes_nn.stream import Part, Stream
 from pes_nn.trainer import Trainer
+from pes_nn.wall import ONSET, onsets_for
 
 _RATES = {"mace": 0.08, "allegro": 0.08, "schnet": 0.01, "physnet": 0.02, "pipnn": 0.005}
 _TRANSFER_RATE, _AMSGRAD_RATE = 0.2, 0.3  # times the above
-_ATOMS_IN_A_BATCH, _JUDGED, _DESCRIBED = 75, 1000, 5000
+_ATOMS_IN_A_BATCH = 75
+_JUDGED = 1000  # training frames
+_DESCRIBED = 5000  # frames that give the mean number of neighbours
+_WALLS_REACH = 6.0  # Å, for a network without a cutoff
 _SMALL_SET, _MOST_GROWTH = 10_000, 8.0  # atoms in all frames; times the batch of such a set
 
 
@@ -101,14 +108,14 @@ def fit_network(
         model = replace(
             start,
             composition=replace(
-                start.composition, lone=_lone_energies(start.composition.elements, lone)
+                start.composition, lone=lone_energies(start.composition.elements, lone)
             ),
         )
-        model = _with_offsets_refitted(model, judged)
-        if isinstance(start.scope, Environments):
-            model = replace(model, scope=_environments(sample, model.composition, start.scope))
+        model = with_offsets_refitted(_with_wall(model, stream), judged)
+        if not isinstance(start.scope, Training):
+            model = replace(model, scope=None, start=start)
     else:
-        model = _untrained(kind, settings, stream, invariants, seed)
+        model = _with_wall(_untrained(kind, settings, stream, invariants, seed), stream)
     atoms = len(sample.atom_positions) / len(sample)
     # Many and varied frames give noisy gradients, and do better with larger, gentler steps.
     growth = 1.0 if kind == "pipnn" else (atoms * sum(stream.sizes) / _SMALL_SET) ** 0.5
@@ -134,17 +141,25 @@ def fit_network(
         "started_from": start and start.level,
         "versions": package_versions("pes-core", "pes-nn", "torch"),
     }
+    if not has_pairs(sample):
+        del provenance["recipe"]["pair_weight"]
+    if not recipe.weight_decay:
+        del provenance["recipe"]["weight_decay"]
     trainer = Trainer(model.network, model.composition, stream, recipe, seed)
     checkpoint = checkpoints and _checkpoint(checkpoints, model, provenance, stream, invariants)
     trainer.run(checkpoint, progress)
-    model, state = replace(model, network=trainer.best(), provenance=provenance), trainer.state
+    network, state = trainer.best(), trainer.state
+    estimate = estimate_errors(
+        network, model.composition, sample, judged, stream.validation, trainer.device
+    )
+    model = replace(model, network=network, provenance=provenance, estimate=estimate)
     if state.ending == "diverged":
         raise DivergedError(
             f"The loss diverged at step {state.step:,}. Lower --learning-rate from "
             f"{recipe.learning_rate:g}, and look for frames with wild labels.",
             model,
         )
-    model = _with_offsets_refitted(model, judged)
+    model = with_offsets_refitted(model, judged)
     held = prediction_errors(model, stream.held, progress) if len(stream.held) else None
     is_unchanged = state.best == state.curve[0]["loss"]
     ending = "kept the starting weights" if is_unchanged else state.ending
@@ -199,63 +214,6 @@ def _of_one_molecule(
     return in_one_order(data, bool(invariants and invariants.group.is_full))
 
 
-def _lone_energies(elements: IntArray, lone: Dataset) -> FloatArray:
-    numbers = np.array([frame.molecule.numbers[0] for frame in lone])
-    return np.array([min(lone.energies[numbers == z], default=np.nan) for z in elements])
-
-
-def _shifts(
-    composition: Composition, data: Dataset, misses: FloatArray, freedom: FloatArray | float = 1.0
-) -> FloatArray:
-    """Return the least change of offsets that fits `misses`."""
-    counts, weights = (
-        np.array([composition.counts(m) for m in data.molecules])[data.molecule_index],
-        frame_weights(data),
-    )
-    return freedom * np.linalg.lstsq(weights[:, None] * counts * freedom, weights * misses)[0]
-
-
-def _with_offsets_refitted(model: NeuralModel, data: Dataset) -> NeuralModel:
-    old, misses = model.composition, np.empty(len(data))
-    for rows, part in data.by_molecule():
-        misses[rows] = part.energies - model.in_float32().surface(
-            part.molecule, part.positions[0]
-        ).energy(part.positions)
-    if np.isfinite(old.lone).any() and np.abs(misses).max() > 1:
-        # Another level's offsets are so far off that the step to a free atom would swamp all else.
-        old = _with_offsets_refitted(
-            replace(model, composition=replace(old, lone=old.lone * np.nan)), data
-        ).composition
-        old = replace(old, lone=model.composition.lone)
-        return replace(
-            model,
-            composition=_near_lone_atoms(
-                old,
-                data,
-                np.array([old.counts(m) @ old.offsets for m in data.molecules])[
-                    data.molecule_index
-                ],
-            ),
-        )
-    return replace(
-        model, composition=replace(old, offsets=old.offsets + _shifts(old, data, misses))
-    )
-
-
-def _near_lone_atoms(composition: Composition, data: Dataset, energies: FloatArray) -> Composition:
-    """Fit the offsets, leaving them near the free atoms' energies where the data allow."""
-    free = np.append(composition.lone, np.zeros(len(composition.states)))
-    guess = np.nan_to_num(free)
-    misses = (
-        energies
-        - np.array([composition.counts(m) @ guess for m in data.molecules])[data.molecule_index]
-    )
-    return replace(
-        composition,
-        offsets=guess + _shifts(composition, data, misses, np.where(np.isnan(free), 1e3, 1.0)),
-    )
-
-
 def _atoms(data: Dataset, composition: Composition) -> tuple[FloatArray, IntArray, IntArray]:
     firsts = np.unique(data.molecule_index, return_index=True)[1]
     data = data[np.union1d(firsts, np.arange(0, len(data), 1 + len(data) // _DESCRIBED))]
@@ -264,10 +222,20 @@ def _atoms(data: Dataset, composition: Composition) -> tuple[FloatArray, IntArra
     return data.atom_positions, np.concatenate(each), np.array(list(map(len, each)))
 
 
-def _environments(
-    data: Dataset, composition: Composition, known: Environments | None = None
-) -> Environments:
-    return Environments.around(*_atoms(data, composition), len(composition.elements), known)
+def _with_wall(model: NeuralModel, stream: Stream) -> NeuralModel:
+    """Put the wall inside the closest pairs of these frames, and of any that it was trained on."""
+    composition, cutoff = model.composition, model.network.cutoff
+    found = [] if composition.onsets is None else [composition.onsets]
+    if isinstance(model.scope, Environments):
+        found.append(ONSET * model.scope.closest)
+    for part in (*stream.parts, lambda: stream.validation):
+        data = part()
+        for start in range(0, len(data), _JUDGED):
+            positions, kinds, sizes = _atoms(data[start : start + _JUDGED], composition)
+            first, second = pairs = pairs_within(positions, sizes, cutoff or _WALLS_REACH)
+            lengths = np.linalg.norm(positions[first] - positions[second], axis=1)
+            found.append(onsets_for(composition.elements, kinds[pairs], lengths, cutoff))
+    return replace(model, composition=replace(composition, onsets=np.min(found, axis=0)))
 
 
 def _untrained(
@@ -285,7 +253,7 @@ def _untrained(
         elements,
         np.array([state for state, _ in states.most_common()]),
         np.empty(0),
-        _lone_energies(elements, stream.lone),
+        lone_energies(elements, stream.lone),
     )
     try:
         for molecule in molecules:
@@ -294,7 +262,7 @@ def _untrained(
         raise InputError(
             f"Every frame of one kind was held out; add frames or change --seed. {error}"
         ) from error
-    composition = _near_lone_atoms(composition, data, data.energies)
+    composition = near_lone_atoms(composition, data, data.energies)
     rest = (
         data.energies
         - np.array([composition.counts(m) @ composition.offsets for m in data.molecules])[
@@ -313,9 +281,7 @@ def _untrained(
         settings["neighbours"] = max(
             1.0, 2 * pairs_within(positions, sizes, settings["cutoff"]).shape[1] / len(kinds)
         )
-        return NeuralModel(
-            kind, build(kind, settings, seed), composition, _environments(data, composition), {}
-        )
+        return NeuralModel(kind, build(kind, settings, seed), composition, None, {})
     counts = list(map(len, invariants.exponents))
     network = build(
         kind,

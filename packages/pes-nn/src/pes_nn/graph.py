@@ -5,16 +5,28 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from pes_data import FloatArray, IntArray
+from pes_data import BoolArray, FloatArray, IntArray
+from pes_nn.wall import Contacts, frozen_lengths
 
 
 def pairs_within(positions: FloatArray, sizes: IntArray, cutoff: float) -> IntArray:
     """Return (2, n_pairs), for the atoms (n, 3) of frames that have `sizes` atoms each."""
     apart = np.column_stack([positions, 2 * cutoff * np.repeat(np.arange(len(sizes)), sizes)])
     return KDTree(apart).query_pairs(cutoff, output_type="ndarray").T
+
+
+def every_pair(sizes: IntArray) -> IntArray:
+    """Return (2, n_pairs) within each frame. Frames of one size stay in their order."""
+    starts, parts = np.cumsum(sizes) - sizes, []
+    for size in np.unique(sizes):
+        own = np.array(np.triu_indices(size, 1))[:, None] + starts[sizes == size, None]
+        parts.append(own.reshape(2, -1))
+    return np.hstack(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +38,8 @@ class Graph:
     states: Tensor  # (atoms,)
     charges: Tensor  # (frames,), total
     pairs: IntArray  # (2, n_pairs), each once
+    contacts: Contacts | None = None  # if any two atoms are closer than the wall's onset
+    taps: list[Tensor] | None = None  # filled by `tap`, if errors are to be estimated
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(values), device=self.kinds.device)
@@ -40,11 +54,7 @@ class Graph:
 
     @cached_property
     def all_pairs(self) -> tuple[Tensor, Tensor]:
-        starts, parts = np.cumsum(self.sizes) - self.sizes, []
-        for size in np.unique(self.sizes):
-            own = np.array(np.triu_indices(size, 1))[:, None] + starts[self.sizes == size, None]
-            parts.append(own.reshape(2, -1))
-        first, second = np.hstack(parts)
+        first, second = every_pair(self.sizes)
         return self.tensor(first), self.tensor(second)
 
     @cached_property
@@ -74,6 +84,42 @@ class Graph:
             .sum(1)
             .sqrt()
         )
+
+    def felt(self, lengths: Tensor, ends: tuple[Tensor, Tensor] | None = None) -> Tensor:
+        """Return the `lengths` of pairs as a network is to see them, held still inside the wall."""
+        if self.contacts is None:
+            return lengths
+        first, second = ends or self.ends
+        onsets = self.tensor(self.contacts.onsets).to(lengths.dtype)
+        return frozen_lengths(lengths, onsets[self.kinds[first], self.kinds[second]])
+
+    def felt_distances(self, positions: Tensor) -> Tensor:
+        return self.felt(self.distances(positions))
+
+    def tap(self, like: Tensor, shape: tuple[int, ...]) -> Tensor:
+        """Return zeros with a row for each atom. The energy's slopes by them describe the atoms."""
+        assert self.taps is not None
+        self.taps.append(like.new_zeros(shape, requires_grad=True))
+        return self.taps[-1]
+
+    def tapped(self, values: Tensor) -> Tensor:
+        """Return `values` (atoms, ..., channels), with a tap on each atom's gains."""
+        if self.taps is None:
+            return values
+        shape = (len(values), *[1] * (values.ndim - 2), values.shape[-1])
+        return values * (1 + self.tap(values, shape))
+
+    def frames_with_contacts(self) -> BoolArray:
+        frames = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        touched = frames[self.contacts.pairs[0]] if self.contacts else []
+        return np.isin(np.arange(len(self.sizes)), touched)
+
+    def frames_in_pieces(self) -> BoolArray:
+        """Mark the frames whose atoms fall into groups that no pair joins."""
+        links = coo_array((np.ones(self.pairs.shape[1]), self.pairs), shape=[len(self.kinds)] * 2)
+        pieces = connected_components(links, directed=False)[1]
+        starts = np.cumsum(self.sizes) - self.sizes
+        return np.maximum.reduceat(pieces, starts) > np.minimum.reduceat(pieces, starts)
 
     def directions(self, positions: Tensor) -> Tensor:
         """Return unit vectors (atoms, most, 3) to the neighbours."""

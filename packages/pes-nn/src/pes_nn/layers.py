@@ -89,6 +89,12 @@ def perceptron(widths: Sequence[int], last_active: bool = False) -> nn.Sequentia
     return nn.Sequential(*layers[: None if last_active else -1])
 
 
+def with_tap(graph: Graph, weights: Tensor) -> Tensor:
+    """Add a tap to each atom's own copy of `weights`, (rows, atoms, channels)."""
+    rows, atoms, channels = weights.shape
+    return weights + graph.tap(weights, (atoms, rows, channels)).transpose(0, 1)
+
+
 def shifted_softplus(values: Tensor) -> Tensor:
     return functional.softplus(values, threshold=40) - math.log(2)
 

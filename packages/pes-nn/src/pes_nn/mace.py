@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from pes_nn.compiled import LANES
 from pes_nn.graph import Graph, gather
 from pes_nn.harmonics import clebsch_gordan, harmonics, span, symmetric_couplings
-from pes_nn.layers import SILU_GAIN, Embedding, Mix, Network, bessel, perceptron
+from pes_nn.layers import SILU_GAIN, Embedding, Mix, Network, bessel, perceptron, with_tap
 
 
 class _ByElement(nn.Module):
@@ -102,7 +102,8 @@ class _Products(nn.Module):
         self.weights = nn.ParameterList(weights)
         self.after = nn.ModuleList(Mix(width, width) for _ in weights)
 
-    def forward(self, density: list[Tensor], kinds: Tensor) -> list[Tensor]:
+    def forward(self, density: list[Tensor], graph: Graph, is_first: bool) -> list[Tensor]:
+        kinds = graph.kinds
         a = torch.cat(density, dim=1).transpose(0, 1).flatten(1)  # (components, atoms × channels)
         pairs = a.index_select(0, self.get_buffer("first")) * a.index_select(
             0, self.get_buffer("second")
@@ -117,13 +118,10 @@ class _Products(nn.Module):
                 [linear @ a, square @ pairs, ((cube @ pairs).unflatten(0, (-1, len(a))) * a).sum(1)]
             )
             terms = terms.view(len(weights), 2 * output + 1, len(kinds), -1)
-            results.append(
-                mix(
-                    (terms * (scales * weights).index_select(1, kinds)[:, None])
-                    .sum(0)
-                    .transpose(0, 1)
-                )
-            )
+            own = weights.index_select(1, kinds)
+            if is_first and graph.taps is not None:
+                own = with_tap(graph, own)
+            results.append(mix((terms * (scales * own)[:, None]).sum(0).transpose(0, 1)))
         return results
 
 
@@ -168,12 +166,12 @@ class Mace(Network):
 
     def atomic(self, graph: Graph, positions: Tensor) -> Tensor:
         is_whole = self.settings["features"] % LANES == 0
-        is_frozen = not next(self.parameters()).requires_grad
+        is_frozen = not self.embedding.elements.requires_grad
         if is_whole and positions.is_cpu and (is_frozen or positions.dtype is torch.float32):
             from pes_nn.compiled.mace import atomic_energies
 
             return atomic_energies(self, graph, positions)
-        radial = bessel(graph.distances(positions), self.cutoff, 5)
+        radial = bessel(graph.felt_distances(positions), self.cutoff, 5)
         x, y, z = graph.directions(positions).unbind(2)
         angular = torch.stack(harmonics(x, y, z, self.settings["harmonics"]), dim=2)
         features, energies = [self.embedding(graph)[:, None]], []
@@ -181,7 +179,7 @@ class Mace(Network):
             density = self.densities[layer](graph, radial, angular, features)
             if not layer:
                 density = [mix(part, graph.kinds) for mix, part in zip(self.first, density)]
-            new = self.products[layer](density, graph.kinds)
+            new = self.products[layer](density, graph, not layer)
             if layer:
                 skips: Any = self.skips[layer - 1]
                 new = [part + mix(old, graph.kinds) for part, mix, old in zip(new, skips, features)]

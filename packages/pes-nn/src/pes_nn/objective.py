@@ -13,6 +13,7 @@ from pes_data import Dataset
 from pes_nn.composition import Composition
 from pes_nn.graph import Graph
 from pes_nn.layers import Network, Output
+from pes_nn.pairing import systems_of
 from pes_nn.recipe import Recipe
 
 _ROUNDING = 1e-3  # below this an absolute error turns quadratic, in units of the network's scale
@@ -27,6 +28,7 @@ class Batch:
     forces: Tensor  # NaN where absent, as are dipoles
     dipoles: Tensor
     weights: Tensor  # (frames,)
+    paired: Tensor  # the frames that are of one system with the next
 
     @classmethod
     def of(
@@ -51,7 +53,9 @@ class Batch:
             frame_weights(data),
         )
         a, b, c, d, e = (torch.tensor(array, dtype=dtype, device=device) for array in arrays)
-        return cls(composition.graph(molecules, positions, cutoff, device), a, b, c, d, e)
+        graph = composition.graph(molecules, positions, cutoff, device)
+        paired = np.flatnonzero(np.diff(systems_of(data)) == 0)
+        return cls(graph, a, b, c, d, e, graph.tensor(paired))
 
 
 class Objective(torch.nn.Module):
@@ -61,11 +65,10 @@ class Objective(torch.nn.Module):
         super().__init__()
         self.network, self._composition, self._recipe = network, composition, recipe
         self.energy_weight = recipe.energy_weight
+        self._weights = list(network.parameters())
 
     def forward(self, batch: Batch, positions: Tensor) -> Output:
-        output = self.network(batch.graph, positions)
-        extra = self._composition.unbinding(batch.graph, positions, self.network.cutoff)
-        return output._replace(energies=output.energies + extra)
+        return self._composition.output(self.network, batch.graph, positions)
 
     def _size(self, squares: Tensor) -> Tensor:
         scale = self.network.settings["scale"]
@@ -76,8 +79,12 @@ class Objective(torch.nn.Module):
         )
 
     def without_forces(self, batch: Batch, output: Output) -> Tensor:
-        misses = (output.energies - batch.energies).square() / batch.graph.tensor(batch.graph.sizes)
-        each = self.energy_weight * self._size(misses)
+        misses = output.energies - batch.energies
+        sizes = batch.graph.tensor(batch.graph.sizes)
+        each = self.energy_weight * self._size(misses.square() / sizes)
+        if len(batch.paired):
+            between = self._size(misses.diff()[batch.paired].square())
+            each = each.index_add(0, batch.paired, 2 * self._recipe.pair_weight * between)
         if output.dipoles is not None:
             each = each + self._recipe.dipole_weight * self._size(
                 _squares(output.dipoles, batch.dipoles)
@@ -119,7 +126,7 @@ class Objective(torch.nn.Module):
         force_loss = self.of_forces(batch, forces)
         (slope,) = torch.autograd.grad(force_loss, forces)
         step = _PROBE / (float(slope.norm(dim=1).max()) + 1e-30)
-        torch._foreach_div_([w.grad for w in self.parameters() if w.grad is not None], step)
+        torch._foreach_div_([w.grad for w in self._weights if w.grad is not None], step)
         moved = run(batch, batch.positions + step * slope)
         # The other terms keep their values at the labelled geometry, and borrow the slopes here.
         loss = self.without_forces(batch, Output(*map(_with_value_of, moved, output)))

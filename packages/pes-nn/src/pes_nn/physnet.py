@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from pes_nn.graph import Graph
 from pes_nn.layers import Embedding, Network, Output, envelope, shifted_softplus
+from pes_nn.wall import COULOMB
 
-COULOMB = 14.39965  # eV Å
 _CHARGE_WEIGHT, _HIERARCHY_WEIGHT = 0.27, 2e-4  # the published weights, over that of the forces
 
 
@@ -47,8 +47,8 @@ class _Module(nn.Module):
     def forward(self, graph: Graph, basis: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
         active = shifted_softplus(x)
         message = graph.exchanged(basis @ self.attention, shifted_softplus(self.other(active)))
-        message = self.interaction(shifted_softplus(self.own(active)) + message)
-        x = self.atomic(self.kept * x + self.back(shifted_softplus(message)))
+        message = self.interaction(shifted_softplus(self.own(active)) + graph.tapped(message))
+        x = graph.tapped(self.atomic(self.kept * x + self.back(shifted_softplus(message))))
         return x, shifted_softplus(self.output(x)) @ self.readout
 
 
@@ -72,7 +72,7 @@ class PhysNet(Network):
         self.scales = nn.Parameter(torch.ones(settings["elements"], 2))
 
     def forward(self, graph: Graph, positions: Tensor) -> Output:
-        r = graph.distances(positions)[:, None]
+        r = graph.felt_distances(positions)[:, None]
         sharpness, centres = (functional.softplus(p) for p in (self.sharpness, self.centres))
         basis = envelope(r / self.cutoff, 3) * torch.exp(
             (-sharpness * (torch.exp(-r) - centres).square()).clamp(min=-40)
@@ -87,7 +87,7 @@ class PhysNet(Network):
         charges = charges - (excess / graph.tensor(graph.sizes))[graph.frame]
 
         first, second = graph.all_pairs
-        r = graph.distances(positions, graph.all_pairs)
+        r = graph.felt(graph.distances(positions, graph.all_pairs), graph.all_pairs)
         near = envelope(2 * r / self.cutoff, 3)
         coulomb = (
             COULOMB

@@ -34,10 +34,12 @@ class PipNet(Network):
         ]
         self.layers = nn.Sequential(*layers, nn.Linear(widths[-1], 1))
 
-    def inputs(self, positions: Tensor) -> Tensor:
+    def inputs(self, positions: Tensor, graph: Graph | None = None) -> Tensor:
         atoms = positions.view(-1, self.settings["atoms"], 3)
         first, second = torch.triu_indices(atoms.shape[1], atoms.shape[1], 1, device=atoms.device)
         r = (atoms[:, first] - atoms[:, second]).square().sum(2).sqrt()
+        if graph and graph.contacts:
+            r = graph.felt(r.ravel(), graph.all_pairs).view_as(r)
         exponents, owners = self.get_buffer("exponents"), self.get_buffer("owners").long()
         monomials = torch.exp((r @ exponents * (-1 / self.settings["range"])).clamp(min=-40))
         sums = monomials.new_zeros(len(r), self.settings["inputs"]).index_add(1, owners, monomials)
@@ -46,5 +48,8 @@ class PipNet(Network):
         return (sums + 0.01**degrees) ** (1 / degrees)
 
     def forward(self, graph: Graph, positions: Tensor) -> Output:
-        scaled = (self.inputs(positions) - self.get_buffer("means")) / self.get_buffer("spreads")
-        return Output(self.settings["scale"] * self.layers(scaled)[:, 0].double())
+        values = self.inputs(positions, graph) - self.get_buffer("means")
+        values = values / self.get_buffer("spreads")
+        for layer in self.layers:
+            values = layer(graph.tapped(values) if isinstance(layer, nn.SiLU) else values)
+        return Output(self.settings["scale"] * values[:, 0].double())

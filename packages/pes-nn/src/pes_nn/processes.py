@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import distributed
 
-from pes_nn.model import chosen_device
+from pes_nn.devices import chosen_device
 
 
 class Processes:

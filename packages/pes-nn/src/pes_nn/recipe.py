@@ -29,13 +29,15 @@ class Recipe:
     energy_weight: float = 1.0
     force_weight: float = 1.0
     dipole_weight: float = 0.5
+    pair_weight: float = 0.5  # of the error of the energy between two frames of one system
+    weight_decay: float = 0.0
     patience: int = 50  # validations without improvement, before stopping early
     averaging: float = 0.99
 
     def __post_init__(self) -> None:
         names = ("epochs", "max_minutes", "batch", "learning_rate", "patience")
         require_positive(**{name: getattr(self, name) for name in names})
-        weights = (self.energy_weight, self.force_weight, self.dipole_weight)
+        weights = (self.energy_weight, self.force_weight, self.dipole_weight, self.pair_weight)
         if (
             not all(0 <= w < math.inf for w in weights)
             or not any(weights[:2])

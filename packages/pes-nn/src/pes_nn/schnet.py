@@ -39,7 +39,7 @@ class SchNet(Network):
         self.readout = _TwoLayers(width, width // 2, 1)
 
     def atomic(self, graph: Graph, positions: Tensor) -> Tensor:
-        r = graph.distances(positions)[:, None]
+        r = graph.felt_distances(positions)[:, None]
         centres = torch.arange(_GAUSSIANS, dtype=r.dtype, device=r.device) * (
             self.cutoff / _GAUSSIANS
         )
@@ -48,6 +48,7 @@ class SchNet(Network):
         fading = envelope(r / self.cutoff, 3)  # unlike a cosine, it leaves Hessians continuous
         features, twins = self.embedding.with_lone_atoms(graph)
         for weights, source, update in zip(self.filters, self.sources, self.updates):
-            features = features + update(graph.exchanged(weights(basis) * fading, source(features)))
+            messages = graph.exchanged(weights(basis) * fading, source(features))
+            features = graph.tapped(features + update(graph.tapped(messages)))
         energies = self.readout(features)[:, 0]
         return energies[: len(twins)] - energies[twins]

@@ -9,9 +9,10 @@ import numpy as np
 
 from pes_core.fitted import frame_weights
 from pes_core.identity import digest
-from pes_data import Dataset, InputError
+from pes_data import Dataset, InputError, IntArray
 from pes_data.checks import check_labels
 from pes_data.streaming import joined_parts
+from pes_nn.pairing import paired_order, systems_of
 
 Part = Callable[[], Dataset]
 _SAMPLE, _VALIDATION, _VALIDATION_SHARE = 20_000, 300, 0.05
@@ -102,14 +103,19 @@ class Stream:
             for number in np.random.default_rng([seed, epoch]).permutation(len(self.parts)):
                 count = -(-self.sizes[number] // batch)
                 if skip < count:
-                    data, order = (
-                        self.parts[number](),
-                        np.random.default_rng([seed, epoch, number + 1]).permutation(
-                            self.sizes[number]
-                        ),
-                    )
-                    yield from (data[rows] for rows in np.array_split(order, count)[skip:])
+                    data = self.parts[number]()
+                    rng = np.random.default_rng([seed, epoch, number + 1])
+                    yield from (data[rows] for rows in _in_batches(data, count, rng)[skip:])
                 skip = max(0, skip - count)
+
+
+def _in_batches(data: Dataset, count: int, rng: np.random.Generator) -> list[IntArray]:
+    """Shuffle the rows into `count` batches, none of which parts a pair if it has room for one."""
+    order, is_second = paired_order(systems_of(data), rng)
+    cuts = np.cumsum([len(part) for part in np.array_split(order, count)], dtype=int)[:-1]
+    if len(order) >= 2 * count:
+        cuts += is_second[cuts]
+    return np.split(order, cuts)
 
 
 def _other_digest(data: Dataset) -> str:

@@ -48,6 +48,7 @@ class Trainer:
         self._processes, self._stream, self._recipe, self._seed = Processes(), stream, recipe, seed
         self._composition, self._rate, self._size = composition, recipe.learning_rate, recipe.batch
         self._original, self.state = network, State()
+        self.device = self._processes.device
         self._live, self._averaged, self._best = (
             Objective(
                 copy.deepcopy(network).to(self._processes.device, torch.float32),
@@ -97,7 +98,8 @@ class Trainer:
             self._schedule(recipe.share_done(state.step / epoch, state.seconds))
             frames = next(batches)
             if wrapped:
-                frames = frames[processes.rank % len(frames) :: processes.count]
+                shares = np.array_split(np.arange(len(frames)), min(len(frames), processes.count))
+                frames = frames[shares[processes.rank % len(shares)]]
             self._optimiser.zero_grad()
             loss = self._live.accumulate(self._batch(frames), wrapped)
             norm = float(torch.nn.utils.clip_grad_norm_(self._weights, _CLIP))
@@ -108,6 +110,8 @@ class Trainer:
             self._optimiser.step()
             state.step += 1
             with torch.no_grad():
+                rate = self._optimiser.param_groups[0]["lr"]
+                torch._foreach_mul_(list[Tensor](self._weights), 1 - rate * recipe.weight_decay)
                 torch._foreach_lerp_(
                     averages,
                     list[Tensor](self._weights),

@@ -7,6 +7,7 @@ from pes_peptide.generation import Sampling, draw_systems, peptides_for, samples
 from pes_peptide.observable import Agreement, SteeringObservable
 from pes_peptide.peptides import movable_hydrogens, smiles_of, structure_of
 from pes_peptide.proteins import Protein, read_protein
+from pes_peptide.relaxation import with_relaxed_systems
 from pes_peptide.scoring import Score, score_paths
 from pes_peptide.steering import Steered, steer_system, success_rate
 from pes_peptide.systems import Transfer, starting_frames
@@ -41,4 +42,5 @@ __all__ = [
     "success_rate",
     "true_barrier",
     "whole_paths",
+    "with_relaxed_systems",
 ]

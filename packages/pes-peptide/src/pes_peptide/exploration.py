@@ -1,11 +1,12 @@
-"""Frames of steered dynamics, and how far a committee disagrees on each."""
+"""Frames of steered dynamics, and how wrong a model may be on each."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pes_core import GeometryError, Potential, Progress, Surface
+from pes_core import DoubtWarning, GeometryError, Potential, Progress, Surface
 from pes_core.progress import silent
 from pes_core.replicas import Dynamics, Steering, run_dynamics
 from pes_core.uncertainty import variants_of
@@ -20,7 +21,7 @@ _MOST_MEMBERS = 100
 class Visited:
     frames: Dataset
     spreads: FloatArray  # eV/Å, of the force on each frame's worst atom; infinite if its run failed
-    is_measured: bool = True  # False for a single model, whose spreads are random
+    is_measured: bool = True  # False for a model that cannot tell, whose spreads are random
 
     def doubtful(self, threshold: float, count: int) -> Dataset:
         """Return up to `count` frames above `threshold`: the worst of every stretch of trajectory,
@@ -46,7 +47,10 @@ def explore(
     stiffness: float,
     progress: Progress = silent,
 ) -> Visited:
-    """Steer each system on a committee's first member, or on a single model."""
+    """Steer each system on a single model, or on a committee's first member.
+
+    A network's own estimate of its errors is preferred to the spread of members that share theirs.
+    """
     model = model.in_float32()
     rng = np.random.default_rng(settings.seed)
     parts = []
@@ -54,20 +58,22 @@ def explore(
     is_measured = True
     for name, one in systems.items():
         members = variants_of(model, one.molecule, one.start, _MOST_MEMBERS)
-        is_measured &= len(members) > 1
         surface = members[0] if members else model.surface(one.molecule, one.start)
         try:
-            run = run_dynamics(
-                surface, one.start, settings, Steering(one.atoms, stiffness), progress
-            )
+            with warnings.catch_warnings(action="ignore", category=DoubtWarning):
+                steering = Steering(one.atoms, stiffness)
+                run = run_dynamics(surface, one.start, settings, steering, progress)
         except GeometryError as error:
             frames = error.geometries[:1]
             spreads.append(np.array([np.inf]))
         else:
             frames = run.frames()[1:]
-            if len(members) > 1:
+            if (worst := run.doubt.worst_force_errors) is not None:
+                spreads.append(worst.T.ravel()[1:])
+            elif len(members) > 1:
                 spreads.append(force_disagreement(members, frames.positions))
             else:
+                is_measured = False
                 spreads.append(1 + rng.random(len(frames)))
         stretches = _STRETCHES * np.arange(len(frames)) // len(frames)
         parts.append(frames.with_columns(system=[f"{name}-{k}" for k in stretches]))

@@ -13,7 +13,6 @@ from pes_peptide.conformers import find_conformers, sample_conformer
 from pes_peptide.peptides import library, movable_hydrogens, structure_of
 from pes_peptide.systems import Transfer, intermolecular, intramolecular
 
-_STATES = ("start", "end", "mid", "mid")
 _TEST_EVERY = 6  # of a molecule's samples, one in so many serves only test systems
 _TRIES = 2000
 _SYSTEMS_FOR_EACH_MOLECULE = 25
@@ -88,8 +87,8 @@ def draw_systems(
 ) -> Dataset:
     """Draw systems, intra- and intermolecular in turn where both can be made.
 
-    A `train` system gives one frame, at its start or end or near its midpoint; a `test` system, its
-    whole path. System i does not depend on `count`.
+    A `train` system gives two frames: its start or end, and a point near its midpoint. A `test`
+    system gives its whole path. System i does not depend on `count`.
     """
     pool = list(samples[samples.columns["split"] == split])
     sizes, frames = np.array([len(frame.positions) for frame in pool]), []
@@ -124,14 +123,20 @@ def draw_systems(
         if split == "test":
             frames += found.path(**columns)
         else:
-            state = _STATES[rng.integers(len(_STATES))]
-            place = (
-                found.near_midpoint(rng)
-                if state == "mid"
-                else found.end
-                if state == "end"
-                else found.start[found.hydrogen]
-            )
-            frames.append(found.frame(place, **columns, state=state))
+            frames += _pair(found, rng, columns)
         progress("Drawing systems", number + 1, count)
     return Dataset.from_frames(frames)
+
+
+def _pair(system: Transfer, rng: np.random.Generator, columns: dict[str, str]) -> list[Frame]:
+    start = system.start[system.hydrogen]
+    origin = {"h_start": start.tolist(), "removed_index": system.removed}
+    places = {"start": start, "end": system.end}
+    # Stored labels serve again only while the draws keep this order.
+    side = rng.integers(2 * len(places))
+    middle = system.near_midpoint(rng)
+    state = list(places)[side % len(places)]
+    return [
+        system.frame(places[state], **columns, **origin, state=state),
+        system.frame(middle, **columns, **origin, state="mid"),
+    ]

@@ -1,4 +1,4 @@
-"""A study that labels the frames of steered dynamics on which a committee disagrees."""
+"""A study that labels the frames of steered dynamics on which a model is least sure."""
 
 import json
 from collections.abc import Sequence
@@ -22,10 +22,10 @@ _EVERY_FRAME = -1.0  # eV/Å, a threshold below any spread
 
 @dataclass(frozen=True)
 class Agreement:
-    """How well a committee agrees on the frames of its own steered dynamics."""
+    """How sure a model is of the frames of its own steered dynamics."""
 
     doubtful_share: float
-    largest_spread: float | None  # eV/Å; None for a single model
+    largest_spread: float | None  # eV/Å; None if the model cannot tell
     failed_runs: int  # that left the model's data
 
 
@@ -41,7 +41,7 @@ class SteeringObservable(Observable[Exploration, Agreement]):
     """Refines `model`, which was fitted to `training`, for at most `rounds`.
 
     Each round steers `systems` of the training systems with `stiffness` (eV/Å²), and asks for up to
-    `points` frames on which the fit's members differ by over `threshold` (eV/Å) in an atom's force.
+    `points` frames on which the fit expects an error over `threshold` (eV/Å) in an atom's force.
     If the labels come from a `pool`, only systems of which it holds frames are steered.
     """
 

@@ -20,6 +20,7 @@ class Score:
     energy_mae: float
     force_mae: float | None
     outside_share: float
+    doubtful_share: float
     labelled: FloatArray  # (systems, 2): left and right barriers
     predicted: FloatArray
 
@@ -45,15 +46,17 @@ def score_paths(
     others = whole_paths(model) if isinstance(model, Dataset) else {}
     is_own = not isinstance(model, Dataset) and model.describe().get("level") == data.level
 
-    def predicted(name: str, path: Dataset) -> tuple[FloatArray, FloatArray, float]:
+    def predicted(name: str, path: Dataset) -> tuple[FloatArray, FloatArray, list[float]]:
+        """Return energies, forces, and the shares that are outside and in doubt."""
         if not isinstance(model, Dataset):
             surface = model.in_float32().surface(path.molecule, path.positions[0])
-            outside = float(surface.outside(path.positions).mean())
-            return *surface.energy_and_forces(path.positions), outside
+            doubt = surface.doubt(path.positions)
+            shares = [float(doubt.is_outside.mean()), float(doubt.is_doubtful.mean())]
+            return *surface.energy_and_forces(path.positions), shares
         if name in others and np.array_equal(
             (other := model[others[name]]).positions, path.positions
         ):
-            return other.energies, other.forces, 0.0
+            return other.energies, other.forces, [0.0, 0.0]
         raise InputError("The relabelled folder lacks it.")
 
     for done, (name, rows) in enumerate(paths.items(), 1):
@@ -61,7 +64,7 @@ def score_paths(
         kind, is_small = path[0].columns.get("kind"), path.molecule.n_atoms <= small
         group = kind if kind in ("parent", "child") else f"{'≤' if is_small else '>'} {small} atoms"
         try:
-            energies, forces, outside = predicted(name, path)
+            energies, forces, shares = predicted(name, path)
         except (InputError, EvaluationError) as error:
             reasons[name] = str(error)
             refused[group] += 1
@@ -71,7 +74,7 @@ def score_paths(
         groups[group].append(
             [
                 *(np.abs(values).mean() for values in errors),
-                outside,
+                *shares,
                 *scan_barriers(path.energies),
                 *scan_barriers(energies),
             ]
@@ -82,7 +85,7 @@ def score_paths(
     scores = []
     for group in sorted(groups, reverse=True):
         table = np.array(groups[group])
-        energy, force, outside = table[:, :3].mean(axis=0).tolist()
+        energy, force, outside, doubtful = table[:, :4].mean(axis=0).tolist()
         scores.append(
             Score(
                 group,
@@ -90,8 +93,9 @@ def score_paths(
                 energy,
                 force if np.isfinite(force) else None,
                 outside,
-                table[:, 3:5],
-                table[:, 5:],
+                doubtful,
+                table[:, 4:6],
+                table[:, 6:],
             )
         )
     return scores, reasons

@@ -8,10 +8,8 @@ import numpy as np
 from pes_core import Potential, Progress
 from pes_core.progress import silent
 from pes_core.replicas import Dynamics, Replicas, Steering, run_dynamics
-from pes_peptide.spot_check import SpotCheck, spot_check
+from pes_core.spot_check import SpotCheck, check_run
 from pes_peptide.systems import Transfer
-
-_CHECKED_IN_A_REPLICA = 6  # frames
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ def steer_system(
     if level is None:
         return Steered(run, None)
     truth = level.surface(system.molecule, system.start)
-    return Steered(run, spot_check(surface, truth, run.positions, _CHECKED_IN_A_REPLICA, progress))
+    return Steered(run, check_run(surface, truth, run.positions, progress))
 
 
 def success_rate(systems: Sequence[Steered | None]) -> tuple[float, float | None]:

@@ -16,6 +16,7 @@ FARTHER = 3.15  # Å, the same where none are so near
 _CONTACT = 1.7  # Å, the least between atoms of two molecules
 _LONGEST = 4.0  # Å, between the hydrogens of two molecules
 _TRIES = 60
+_NOT_STARTS = ("mid", "end", "bound", "crossing")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Transfer:
     donor: int
     acceptor: int
     end: FloatArray  # (3,), of the hydrogen
+    removed: int | None = None  # the atom that the closed-shell parents had at `end`
 
     @classmethod
     def between(
@@ -36,7 +38,7 @@ class Transfer:
         kept = np.delete(np.arange(len(positions)), removed)
         radical = Molecule(molecule.numbers[kept], molecule.masses[kept], molecule.charge, 2)
         a, b, c = (int(atom - (atom > removed)) for atom in (moving, donor, acceptor))
-        return cls(radical, positions[kept], a, b, c, positions[removed])
+        return cls(radical, positions[kept], a, b, c, positions[removed], int(removed))
 
     @classmethod
     def of(cls, frame: Frame) -> "Transfer":
@@ -107,7 +109,7 @@ def starting_frames(data: Dataset) -> dict[str, Frame]:
     starts = (
         frame
         for frame in data
-        if not frame.columns.get("image") and frame.columns.get("state") not in ("mid", "end")
+        if not frame.columns.get("image") and frame.columns.get("state") not in _NOT_STARTS
     )
     return {str(frame.columns.get("system", number)): frame for number, frame in enumerate(starts)}
 

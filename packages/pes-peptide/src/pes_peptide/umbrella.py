@@ -11,9 +11,9 @@ from pes_core import ConvergenceError, Progress, Surface
 from pes_core.loading import not_installed
 from pes_core.progress import silent
 from pes_core.replicas import Dynamics, Replicas, Steering, run_dynamics
+from pes_core.spot_check import spot_check
 from pes_data import FloatArray, InputError
 from pes_data.units import BOLTZMANN
-from pes_peptide.spot_check import spot_check
 
 _RAMP = 0.15  # of the run, in which the windows move to their centres
 _DISCARDED = 0.3  # of the run

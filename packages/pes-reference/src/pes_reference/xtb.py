@@ -1,5 +1,6 @@
 """GFN2-xTB and GFN1-xTB through tblite."""
 
+import re
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
@@ -12,6 +13,7 @@ from pes_core.threads import limited_openmp
 from pes_data import FloatArray, InputError, Molecule
 from pes_data.errors import require_positive
 from pes_data.units import BOHR, HARTREE
+from pes_data.xyz_syntax import scalar
 from pes_reference.single_points import Labels, SinglePoints, require_dielectric
 
 _HEAVIEST = 86
@@ -73,6 +75,21 @@ class Xtb(Potential):
         self.method, self.accuracy = f"{method.upper()}-xTB", accuracy
         self.solvent, self.epsilon, self.cosmo = solvent and solvent.lower(), epsilon, cosmo
         self.born_radii = (born_radii or "compact").lower() if is_born else None
+
+    @classmethod
+    def of_level(cls, level: str) -> "Xtb | None":
+        """Return the method whose labels have this `level`, if this tblite gives them."""
+        found = re.fullmatch(r"(GFN[12])-xTB \(tblite [\d.]+((?:, \w+ [^,]+)+)\)", level)
+        if found is None:
+            return None
+        options = dict(option.split(" ", 1) for option in found[2].split(", ")[1:])
+        if "epsilon" in options and "cosmo" not in options:
+            options.setdefault("born_radii", "cosmo")
+        try:
+            method = cls(found[1], **{key: scalar(value) for key, value in options.items()})
+        except (InputError, TypeError, AttributeError):
+            return None
+        return method if method.level == level else None
 
     @property
     def _options(self) -> list[tuple[str, object]]:

@@ -28,10 +28,12 @@ def serve_ipi(
 
         def calculate(self, atoms: Any = None, *arguments: Any, **keywords: Any) -> None:
             super().calculate(atoms)
+            doubt = surface.doubt(atoms.positions)
+            doubt.warn("A geometry from i-PI")
             energy, forces = surface.energy_and_forces(atoms.positions)
             self.results = {"energy": float(energy), "forces": forces}
             counts[0] += 1
-            counts[1] += bool(surface.outside(atoms.positions))
+            counts[1] += bool(doubt.is_outside)
 
     atoms = Atoms(
         surface.molecule.numbers, np.zeros((surface.molecule.n_atoms, 3)), calculator=Served()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from pes_cli.checking import Check, advise, check_keys, level_to_check
 from pes_cli.console import progress_bars, show
 from pes_cli.options import (
     Device,
@@ -66,6 +67,7 @@ def md(
     transfer: Annotated[str, Option(metavar="D,H,A", help="Watch q = r(D-H) − r(H-A).")] = "",
     stiffness: Annotated[float, Option(help="Of a moving restraint on q, in eV/Å².")] = 0.0,
     target: Annotated[float, Option(help="Where the restraint ends, in Å.")] = 1.0,
+    check: Check = "auto",
     options: DynamicsOptions,
     geometry: GeometryOptions,
 ) -> None:
@@ -73,6 +75,7 @@ def md(
     from pes_cli.views import md as view
     from pes_core import load
     from pes_core.replicas import Steering, run_dynamics
+    from pes_core.spot_check import check_run
     from pes_data import InputError, write
     from pes_data.io import check_output
 
@@ -85,17 +88,18 @@ def md(
     steering = (
         Steering(whole_numbers("--transfer", transfer, 3), stiffness, target) if transfer else None
     )
+    potential = load(name).in_float32()
+    surface = potential.surface(start.molecule, start.positions)
+    level = level_to_check(check, potential)
+    truth = level.surface(surface.molecule, start.positions) if level else None
     with progress_bars() as progress:
-        run = run_dynamics(
-            load(name).in_float32().surface(start.molecule, start.positions),
-            start.positions,
-            settings,
-            steering,
-            progress,
-        )
-    if output:
-        write(output, run.frames())
-    result = view.keys(run)
+        run = run_dynamics(surface, start.positions, settings, steering, progress)
+        if output:
+            write(output, run.frames())
+        checked = check_run(surface, truth, run.positions, progress) if truth else None
+    if checked:
+        advise(checked.energy_range, "Label such frames, and fit again.")
+    result = view.keys(run) | check_keys(checked)
     show(result, options.as_json, view.table(result))
     if options.report:
         view.report({start.molecule.formula: run}, view.table(result)).write(options.report)

@@ -185,18 +185,19 @@ def label(
     write(output, done.data)
     for frame, reason in list(done.failures.items())[:5]:
         note(f"Frame {frame} is left out: {reason}")
-    outside = sum(
-        int(surface.outside(positions))
+    doubts = [
+        surface.doubt(positions)
         for _, part in done.data.by_molecule()
         for surface, positions in zip(
             potential.surfaces_by_frame(part.molecule, part.positions), part.positions
         )
-    )
+    ]
     counts = {
         "frames": len(done.data),
         "computed": done.computed,
         "failed": len(done.failures),
-        "outside": outside,
+        "outside": sum(int(doubt.is_outside) for doubt in doubts),
+        "doubtful": sum(int(doubt.is_doubtful) for doubt in doubts),
         "level": potential.level,
     }
     show({**counts, "failed_frames": list(done.failures)}, as_json, list(counts.items()))

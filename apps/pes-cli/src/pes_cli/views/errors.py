@@ -30,6 +30,8 @@ def keys(errors: Errors) -> dict[str, Any]:
         "force_rmse_ev_per_a": errors.force_rmse,
         "force_mae_ev_per_a": errors.force_mae,
         "outside_share": float(errors.outside.mean()),
+        "doubtful_share": float(errors.doubtful.mean()),
+        "error_over_expected": errors.error_over_expected,
     }
 
 
@@ -46,12 +48,19 @@ def table(sets: Mapping[str, Errors]) -> Rows:
             len(e.energies),
             *map(in_wavenumbers, (e.energy_rmse, e.energy_mae, e.force_rmse, e.force_mae)),
             f"{e.outside.mean():.1%}",
+            f"{e.doubtful.mean():.1%}",
+            "-" if e.error_over_expected is None else f"{e.error_over_expected:.2f}",
         ]
         for name, e in sets.items()
     ]
     names = ["", "frames", "energy RMSE / cm⁻¹", "energy MAE / cm⁻¹"]
     names += ["force RMSE / cm⁻¹ Å⁻¹", "force MAE / cm⁻¹ Å⁻¹", "outside the fit's data"]
-    return list(zip(names, *columns))
+    names += ["in doubt", "force error over the expected"]
+    rows = list(zip(names, *columns))
+    is_estimated = any(
+        e.error_over_expected or (e.doubtful != e.outside).any() for e in sets.values()
+    )
+    return rows if is_estimated else rows[:-2]
 
 
 def plot(report: "Report", sets: Mapping[str, Errors]) -> None:

@@ -21,7 +21,10 @@ def keys(run: Replicas) -> dict[str, Any]:
         "temperature_k": run.temperature,
         "intact": int(run.is_intact.sum()),
         "outside_share": run.outside_share,
+        "doubtful_share": run.doubtful_share,
     }
+    if (worst := run.doubt.worst_force_errors) is not None:
+        result["expected_force_error_ev_per_a"] = float(np.median(worst))
     if not run.settings.friction:
         result["energy_range_ev"] = run.energy_range
     if len(run.coordinate):
@@ -37,6 +40,10 @@ def table(result: Mapping[str, Any]) -> Rows:
         "temperature_k": "temperature / K",
         "intact": "with no other bond broken",
         "outside_share": "share outside the fit's data",
+        "doubtful_share": "share in doubt",
+        "expected_force_error_ev_per_a": "expected error of the worst atom's force / eV Å⁻¹",
+        "force_mae_ev_per_a": "force MAE against the level / eV Å⁻¹",
+        "energy_error_range_ev": "largest error of an energy difference / eV",
         "energy_range_ev": "range of the total energy / eV",
     }
     return [
@@ -67,4 +74,22 @@ def report(runs: Mapping[str, Replicas], rows: Rows) -> "Report":
                 xlabel="time / ps",
                 ylabel="q / Å" if len(run.coordinate) else "energy / eV",
             )
+    _plot_force_errors(page, runs)
     return page
+
+
+def _plot_force_errors(page: "Report", runs: Mapping[str, Replicas]) -> None:
+    known = [
+        (name, run, worst)
+        for name, run in runs.items()
+        if (worst := run.doubt.worst_force_errors) is not None
+    ][:_MOST_PLOTS]
+    if not known:
+        return
+    caption = "The error that the fit expects in its worst atom's force. Dots mark frames in doubt."
+    with page.plots(len(known), caption) as axes:
+        for axis, (name, run, worst) in zip(axes, known):
+            marked = np.where(run.doubt.is_doubtful, worst, np.nan)
+            axis.plot(run.times / 1000, worst[:, :20], linewidth=0.6)
+            axis.plot(run.times / 1000, marked[:, :20], "k.", markersize=3)
+            axis.set(title=name, xlabel="time / ps", ylabel="expected error / eV Å⁻¹")

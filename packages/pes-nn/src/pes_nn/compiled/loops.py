@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from pes_core.lanes import LANES, add_to, load, spread, summed
+from pes_core.lanes import LANES, add_to, aligned_rows, load, spread, store, summed
 
 _loop: Any = njit(cache=True, nogil=True, error_model="numpy")
+_inlined: Any = njit(inline="always")
 
 
 @_loop
@@ -45,15 +46,27 @@ def mix_by_weights(terms: Any, factors: Any, kinds: Any, values: Any, slope: Any
 
 @_loop
 def density(
-    terms: Any, factors: Any, pairs: Any, radial: Any, angular: Any, features: Any, out: Any
+    terms: Any,
+    factors: Any,
+    pairs: Any,
+    rows: Any,
+    shares: Any,
+    table: Any,
+    angular: Any,
+    features: Any,
+    out: Any,
 ) -> None:
-    """Each pair serves both its atoms; seen from the second, a harmonic changes by `sign`."""
+    """A pair's radial functions are its `shares` of the lines of `table` (lines, paths, channels)
+    that begin at its row. It serves both its atoms; from the second, a harmonic changes by `sign`.
+    """
+    radial = _scratch(table.shape[1], table)
     for pair in range(pairs.shape[1]):
         i, j = pairs[0, pair], pairs[1, pair]
         for k in range(0, features.shape[2], LANES):
+            _interpolate(table, rows[pair], shares, pair, k, radial)
             for t in range(len(terms)):
                 path, source, harmonic, slot = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3]
-                bond = factors[t, 0] * angular[pair, harmonic] * load(radial, (pair, path, k))
+                bond = factors[t, 0] * angular[pair, harmonic] * load(radial, (path, 0))
                 sign = factors[t, 1]
                 add_to(out, (i, slot, k), bond * load(features, (j, source, k)))
                 add_to(out, (j, slot, k), sign * bond * load(features, (i, source, k)))
@@ -64,29 +77,63 @@ def density_gradient(
     terms: Any,
     factors: Any,
     pairs: Any,
-    radial: Any,
+    rows: Any,
+    shares: Any,
+    table: Any,
     angular: Any,
     features: Any,
     slope: Any,
-    by_radial: Any,
+    by_shares: Any,
+    by_table: Any,
     by_angular: Any,
     by_features: Any,
 ) -> None:
+    zero = spread(table.dtype.type(0))
+    radial = _scratch(table.shape[1], table)
+    by_radial = _scratch(len(radial), table)
+    by_harmonic = _scratch(angular.shape[1], table)
     for pair in range(pairs.shape[1]):
         i, j = pairs[0, pair], pairs[1, pair]
         for k in range(0, features.shape[2], LANES):
+            _interpolate(table, rows[pair], shares, pair, k, radial)
             for t in range(len(terms)):
                 path, source, harmonic, slot = terms[t, 0], terms[t, 1], terms[t, 2], terms[t, 3]
                 shape = factors[t, 0] * angular[pair, harmonic]
-                strength = load(radial, (pair, path, k))
+                strength = load(radial, (path, 0))
                 on_i = load(slope, (i, slot, k))
                 on_j = factors[t, 1] * load(slope, (j, slot, k))
                 pull = on_i * load(features, (j, source, k)) + on_j * load(features, (i, source, k))
                 bond = shape * strength
-                add_to(by_radial, (pair, path, k), pull * shape)
-                by_angular[pair, harmonic] += factors[t, 0] * summed(pull * strength)
+                add_to(by_radial, (path, 0), pull * shape)
+                add_to(by_harmonic, (harmonic, 0), factors[t, 0] * pull * strength)
                 add_to(by_features, (j, source, k), bond * on_i)
                 add_to(by_features, (i, source, k), bond * on_j)
+            for tap in range(shares.shape[1]):
+                line, total = rows[pair] + tap, zero
+                for path in range(len(radial)):
+                    pull = load(by_radial, (path, 0))
+                    total = total + pull * load(table, (line, path, k))
+                    add_to(by_table, (line, path, k), shares[pair, tap] * pull)
+                by_shares[pair, tap] += summed(total)
+            for path in range(len(radial)):
+                store(by_radial, (path, 0), zero)
+        for harmonic in range(len(by_harmonic)):
+            by_angular[pair, harmonic] += summed(load(by_harmonic, (harmonic, 0)))
+            store(by_harmonic, (harmonic, 0), zero)
+
+
+@_loop
+def _scratch(count: int, like: Any) -> Any:
+    return aligned_rows(count, np.empty((0, LANES), like.dtype))
+
+
+@_inlined
+def _interpolate(table: Any, row: int, shares: Any, pair: int, k: int, radial: Any) -> None:
+    for path in range(len(radial)):
+        total = shares[pair, 0] * load(table, (row, path, k))
+        for tap in range(1, shares.shape[1]):
+            total = total + shares[pair, tap] * load(table, (row + tap, path, k))
+        store(radial, (path, 0), total)
 
 
 @_loop

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from pes_nn.compiled import operations
 from pes_nn.compiled.operations import Terms
+from pes_nn.compiled.radial_lines import radial_lines
 from pes_nn.graph import Graph
 from pes_nn.harmonics import clebsch_gordan, harmonics_of, span, symmetric_couplings
-from pes_nn.layers import Mix, bessel
+from pes_nn.layers import Mix, bessel, with_tap
 
 Paths = tuple[tuple[int, int, int], ...]
 _ZERO = 1e-9
@@ -27,7 +28,9 @@ def atomic_energies(network: Any, graph: Graph, positions: Tensor) -> Tensor:
         np.ascontiguousarray(graph.pairs),
     )
     lengths = torch.linalg.vector_norm(bonds, dim=1)
-    radial = bessel(lengths, network.cutoff, 5)[:-1]
+    is_training = network.embedding.elements.requires_grad
+    lines = radial_lines(graph.felt(lengths), network.cutoff, is_training)
+    radial = bessel(lines.lengths, network.cutoff, 5)[:-1]
     angular = harmonics_of(bonds / lengths[:, None], degree)
 
     def mixed(mixes: Sequence[Mix], values: Tensor) -> Tensor:
@@ -45,6 +48,8 @@ def atomic_energies(network: Any, graph: Graph, positions: Tensor) -> Tensor:
         density = operations.density(
             _density_terms(sums.paths),
             pairs,
+            lines.rows,
+            lines.shares,
             strengths.view(-1, len(paths), width),
             angular,
             mixed(list(sums.before), features),
@@ -53,7 +58,10 @@ def atomic_energies(network: Any, graph: Graph, positions: Tensor) -> Tensor:
         if not layer:
             density = mixed([part.mix for part in network.first], density)
         terms = _product_terms(degree, len(powers.after) - 1)
-        new = operations.products(terms, kinds, density, torch.cat(list(powers.weights)))
+        owners, weights = kinds, torch.cat(list(powers.weights))
+        if not layer and graph.taps is not None:
+            owners, weights = torch.arange(len(kinds)), with_tap(graph, weights[:, kinds])
+        new = operations.products(terms, owners, density, weights)
         new = mixed(list(powers.after), new)
         if layer:
             new = new + mixed([part.mix for part in network.skips[layer - 1]], features)

@@ -10,6 +10,8 @@ from torch.autograd.function import Function, once_differentiable
 from pes_core.threads import thread_count
 from pes_nn.compiled import loops
 
+_TORCH_TYPES = {4: torch.float32, 8: torch.float64}  # by their bytes
+
 
 class Terms(NamedTuple):
     """The last of a term's indices is the component that it adds to."""
@@ -29,8 +31,10 @@ def _array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.detach().numpy())
 
 
-def _zeros(like: np.ndarray, components: int) -> np.ndarray:
-    return np.zeros((len(like), components, like.shape[2]), like.dtype)
+def _zeros(like: np.ndarray, components: int | None = None) -> np.ndarray:
+    """Torch's arrays begin on a cache line and NumPy's need not, which slows the loops."""
+    shape = like.shape if components is None else (len(like), components, like.shape[2])
+    return torch.zeros(shape, dtype=_TORCH_TYPES[like.itemsize]).numpy()
 
 
 class _Mix(Function):
@@ -45,11 +49,11 @@ class _Mix(Function):
     @once_differentiable
     def backward(ctx: Any, slope: Tensor) -> Any:
         (indices, factors, _), (kinds, values, weights), pull = ctx.terms, ctx.arrays, _array(slope)
-        by_values, by_weights = np.zeros_like(values), None
+        by_values, by_weights = _zeros(values), None
         turned = weights.transpose(0, 3, 2, 1).copy()
         loops.mix(indices[:, ::-1].copy(), factors, kinds, pull, turned, by_values)
         if ctx.needs_input_grad[3]:
-            by_weights = torch.from_numpy(np.zeros_like(weights))
+            by_weights = torch.from_numpy(_zeros(weights))
             loops.mix_by_weights(indices, factors, kinds, values, pull, by_weights.numpy())
         return None, None, torch.from_numpy(by_values), by_weights
 
@@ -57,9 +61,10 @@ class _Mix(Function):
 class _Density(Function):
     @staticmethod
     def forward(
-        ctx: Any, terms: Terms, pairs: np.ndarray, radial: Tensor, angular: Tensor, features: Tensor
+        ctx: Any, terms: Terms, pairs: np.ndarray, rows: np.ndarray, *inputs: Tensor
     ) -> Tensor:
-        ctx.inputs = terms.indices, terms.factors, pairs, *map(_array, (radial, angular, features))
+        """`inputs` are the shares, table, harmonics and features of `loops.density`."""
+        ctx.inputs = terms.indices, terms.factors, pairs, rows, *map(_array, inputs)
         out = _zeros(ctx.inputs[-1], terms.outputs)
         loops.density(*ctx.inputs, out)
         return torch.from_numpy(out)
@@ -67,9 +72,9 @@ class _Density(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, slope: Tensor) -> Any:
-        found = [np.zeros_like(array) for array in ctx.inputs[3:]]
+        found = [_zeros(array) for array in ctx.inputs[4:]]
         loops.density_gradient(*ctx.inputs, _array(slope), *found)
-        return None, None, *map(torch.from_numpy, found)
+        return None, None, None, *map(torch.from_numpy, found)
 
 
 class _Products(Function):
@@ -84,7 +89,7 @@ class _Products(Function):
     @once_differentiable
     def backward(ctx: Any, slope: Tensor) -> Any:
         values, weights = ctx.inputs[3:]
-        by_values, by_weights = _zeros(values, values.shape[1] + 1), np.zeros_like(weights)
+        by_values, by_weights = _zeros(values, values.shape[1] + 1), _zeros(weights)
         loops.products_gradient(*ctx.inputs, _array(slope), by_values, by_weights)
         return None, None, torch.from_numpy(by_values[:, :-1]), torch.from_numpy(by_weights)
 

@@ -9,10 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pes_core import EvaluationError, Progress, Surface
-from pes_core.progress import silent
+from pes_core.errors import EvaluationError
+from pes_core.progress import Progress, silent
 from pes_core.restraint import transfer_coordinate
+from pes_core.surface import Surface
 from pes_data import FloatArray
+
+__all__ = ["SpotCheck", "check_run", "spot_check"]
+
+
+_FEWEST_IN_A_REPLICA = 6  # frames
+_FEWEST_IN_A_RUN = 18
+_MOST_REPLICAS = 20
 
 
 @dataclass(frozen=True)
@@ -53,3 +61,12 @@ def spot_check(
     if not force_errors:
         raise EvaluationError("The level of theory failed on every frame that was checked.")
     return SpotCheck(positions, misses, float(np.mean(force_errors)))
+
+
+def check_run(
+    fit: Surface, level: Surface, positions: FloatArray, progress: Progress = silent
+) -> SpotCheck:
+    """Compare a few frames from each of the first replicas."""
+    positions = positions[:, :_MOST_REPLICAS]
+    count = max(_FEWEST_IN_A_REPLICA, _FEWEST_IN_A_RUN // positions.shape[1])
+    return spot_check(fit, level, positions, count, progress)

@@ -1,0 +1,180 @@
+"""How wrong a network's force on each atom is likely to be.
+
+An atom is described by g, its share of the energy's slopes by some of the network's weights, which
+a pass of forces finds on the way. Its novelty is √(gᵀC⁻¹g / d), where C is the mean of g gᵀ over
+the training atoms of its element and d is the length of g. That is about 1 for a training atom. A
+power of the novelty, fitted on the validation frames, gives the error.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+
+from pes_core import Doubt
+from pes_data import FloatArray, InputError, IntArray
+from pes_data.container import Record
+
+KIND, FORMAT_VERSION = "error estimate", 1
+_RIDGE = 1e-5  # of the mean variance
+_USUAL_POWER = 0.85  # of the novelty, to which few validation frames are drawn
+_POWER_PRIOR = 10.0
+_POWERS = (0.5, 1.2)
+_ELEMENT_PRIOR = 3.0  # atoms' worth of belief that an element errs as the others do
+_SURE_SHARE = 0.95  # of frames like the data, which are not doubtful
+_OUTSIDE = 3.0  # times the novelty that so many of an element's atoms stay below
+_TINY = 1e-30
+
+
+class Described(NamedTuple):
+    """Some frames as a network sees them."""
+
+    slopes: FloatArray  # (rows, d) in float32: a row for each atom, or for each frame in PIP-NN
+    kinds: IntArray  # (atoms,)
+    sizes: IntArray  # (frames,)
+
+    @property
+    def is_by_atom(self) -> bool:
+        return len(self.slopes) == len(self.kinds)
+
+    @property
+    def groups(self) -> IntArray:
+        """Rows of one group share a covariance."""
+        return self.kinds if self.is_by_atom else np.zeros(len(self.slopes), np.int64)
+
+    def on_atoms(self, of_rows: FloatArray) -> FloatArray:
+        return of_rows if self.is_by_atom else np.repeat(of_rows, self.sizes)
+
+    def largest(self, of_atoms: FloatArray) -> FloatArray:
+        return np.maximum.reduceat(of_atoms, np.cumsum(self.sizes) - self.sizes)
+
+
+@dataclass(frozen=True)
+class Novelty:
+    whiteners: FloatArray  # (groups, d (d + 1) / 2) in float32: triangles of L⁻¹, with C = L Lᵀ
+    counts: IntArray  # (groups,), of the training rows
+
+    @classmethod
+    def of(cls, training: Iterable[Described], n_elements: int) -> "Novelty":
+        sums: dict[int, FloatArray] = {}
+        counts = np.zeros(n_elements, np.int64)
+        for part in training:
+            counts += np.bincount(part.groups, minlength=n_elements)
+            for group in np.unique(part.groups).tolist():
+                own = part.slopes[part.groups == group].astype(float)
+                sums[group] = sums.get(group, 0) + own.T @ own
+        counts = counts if part.is_by_atom else counts[:1]
+        unit = np.eye(part.slopes.shape[1])
+        whiteners = []
+        for group, count in enumerate(counts):
+            covariance = sums[group] / count if count else 0 * unit
+            floor = max(_RIDGE * np.trace(covariance) / len(unit), _TINY)
+            factor = np.linalg.cholesky(covariance + floor * unit)
+            whiteners.append(solve_triangular(factor, unit, lower=True)[np.tril_indices(len(unit))])
+        return cls(np.array(whiteners, np.float32), counts)
+
+    @cached_property
+    def _matrices(self) -> NDArray[np.float32]:
+        size = math.isqrt(2 * self.whiteners.shape[1])
+        matrices = np.zeros((len(self.whiteners), size, size), np.float32)
+        rows, columns = np.tril_indices(size)
+        matrices[:, columns, rows] = self.whiteners
+        return matrices
+
+    def __call__(self, frames: Described, left_out: bool = False) -> FloatArray:
+        """Return (atoms,). With `left_out`, each training atom is as if it had not been one."""
+        squares = np.empty(len(frames.slopes))
+        groups = frames.groups
+        with np.errstate(over="ignore", invalid="ignore"):
+            for group in np.unique(groups):
+                whitened = frames.slopes[groups == group] @ self._matrices[group]
+                squares[groups == group] = np.vecdot(whitened, whitened)
+        if left_out:
+            squares /= np.maximum(1 - squares / self.counts[groups], _RIDGE)
+        return frames.on_atoms(np.sqrt(squares / frames.slopes.shape[1] + _TINY))
+
+
+@dataclass(frozen=True)
+class ErrorEstimate:
+    """An atom's expected error is its element's factor times a power of its novelty."""
+
+    novelty: Novelty
+    power: float
+    factors: FloatArray  # (elements,), eV/Å if `is_calibrated`
+    is_calibrated: bool  # the validation frames had forces
+    doubtful_above: float  # in the units of `factors`, for a frame's worst atom
+
+    @classmethod
+    def calibrated(
+        cls,
+        novelty: Novelty,
+        training: Described,
+        validation: Described,
+        force_errors: FloatArray,
+        n_elements: int,
+    ) -> "ErrorEstimate":
+        """`force_errors` (atoms,) are the lengths on the validation atoms, or NaN if unknown."""
+        unseen = novelty(validation)
+        is_known = force_errors > 0
+        power, factors = _USUAL_POWER, np.ones(n_elements)
+        if is_known.any():
+            power, factors = _power_law(
+                unseen[is_known], force_errors[is_known], validation.kinds[is_known], n_elements
+            )
+        # Few validation frames would set the level by chance, and training frames set it too low.
+        levels = [
+            _high_among(frames.largest(factors[frames.kinds] * values**power))
+            for frames, values in ((validation, unseen), (training, novelty(training, True)))
+        ]
+        return cls(novelty, power, factors, bool(is_known.any()), max(levels))
+
+    def doubt(self, frames: Described) -> Doubt:
+        """For frames of one size."""
+        errors = self.factors[frames.kinds] * self.novelty(frames) ** self.power
+        errors = np.nan_to_num(errors, nan=np.inf).reshape(len(frames.sizes), -1)
+        excess = errors.max(axis=1) / self.doubtful_above
+        return Doubt(excess > _OUTSIDE, excess > 1, errors if self.is_calibrated else None)
+
+    def to_record(self) -> Record:
+        meta = {name: getattr(self, name) for name in ("power", "is_calibrated", "doubtful_above")}
+        arrays = {
+            "whiteners": self.novelty.whiteners,
+            "counts": self.novelty.counts,
+            "factors": self.factors,
+        }
+        return Record(KIND, FORMAT_VERSION, meta, arrays)
+
+    @classmethod
+    def from_record(cls, record: Record) -> "ErrorEstimate":
+        record.require(KIND, FORMAT_VERSION)
+        arrays = record.arrays
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise InputError("holds an error estimate that is not finite.")
+        novelty = Novelty(arrays["whiteners"], arrays["counts"])
+        return cls(novelty, factors=arrays["factors"], **record.meta)
+
+
+def _power_law(
+    novelties: FloatArray, errors: FloatArray, kinds: IntArray, n_elements: int
+) -> tuple[float, FloatArray]:
+    """Fit the logarithms, and then scale so that half of the errors lie above the law."""
+    x = np.log(novelties)
+    y = np.log(errors) - _USUAL_POWER * x
+    design = np.column_stack([x, np.ones(len(x)), np.eye(n_elements)[kinds]])
+    priors = np.diag([_POWER_PRIOR, 0.0, *[_ELEMENT_PRIOR] * n_elements])
+    change, _, *by_element = np.linalg.solve(design.T @ design + priors, design.T @ y)
+    power = float(np.clip(_USUAL_POWER + change, *_POWERS))
+    factors = np.exp(by_element)
+    return power, factors * np.median(errors / (factors[kinds] * novelties**power))
+
+
+def _high_among(values: FloatArray) -> float:
+    """Return a level that one more such value stays below with at least the chance `_SURE_SHARE`,
+    or else the largest."""
+    rank = math.ceil(_SURE_SHARE * (len(values) + 1))
+    return float(np.sort(values)[min(rank, len(values)) - 1])
