@@ -38,7 +38,7 @@ def described_pass(
     joined = torch.cat([slope[:rows].flatten(1) for slope in slopes], dim=1)
     if joined.shape[1] > _MOST_SLOPES:
         joined = joined[:, np.arange(_MOST_SLOPES) * joined.shape[1] // _MOST_SLOPES]
-    described = Described(joined.float().cpu().numpy(), graph.kinds.cpu().numpy(), graph.sizes)
+    described = Described(joined.float(), graph.kinds.cpu().numpy(), graph.sizes)
     return Pass(energies.detach(), gradients, described)
 
 
@@ -63,7 +63,9 @@ def estimate_errors(
 
     def whole(data: Dataset) -> tuple[Described, FloatArray]:
         described, errors = zip(*parts(data))
-        return Described(*map(np.concatenate, zip(*described))), np.concatenate(errors)
+        slopes, kinds, sizes = zip(*described)
+        joined = Described(torch.cat(slopes), np.concatenate(kinds), np.concatenate(sizes))
+        return joined, np.concatenate(errors)
 
     n_elements = len(composition.elements)
     novelty = Novelty.of((described for described, _ in parts(training)), n_elements)

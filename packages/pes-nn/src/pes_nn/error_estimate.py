@@ -8,15 +8,17 @@ power of the novelty, fitted on the validation frames, gives the error.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 from scipy.linalg import solve_triangular
+from scipy.linalg.blas import strmm
+from torch import Tensor
 
 from pes_core import Doubt
+from pes_core.threads import serial_blas
 from pes_data import FloatArray, InputError, IntArray
 from pes_data.container import Record
 
@@ -34,7 +36,7 @@ _TINY = 1e-30
 class Described(NamedTuple):
     """Some frames as a network sees them."""
 
-    slopes: FloatArray  # (rows, d) in float32: a row for each atom, or for each frame in PIP-NN
+    slopes: Tensor  # (rows, d) in float32: a row for each atom, or for each frame in PIP-NN
     kinds: IntArray  # (atoms,)
     sizes: IntArray  # (frames,)
 
@@ -58,42 +60,45 @@ class Described(NamedTuple):
 class Novelty:
     whiteners: FloatArray  # (groups, d (d + 1) / 2) in float32: triangles of L⁻¹, with C = L Lᵀ
     counts: IntArray  # (groups,), of the training rows
+    _unpacked: dict[torch.device, Tensor] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, training: Iterable[Described], n_elements: int) -> "Novelty":
-        sums: dict[int, FloatArray] = {}
+        sums: dict[int, Tensor] = {}
         counts = np.zeros(n_elements, np.int64)
         for part in training:
             counts += np.bincount(part.groups, minlength=n_elements)
             for group in np.unique(part.groups).tolist():
-                own = part.slopes[part.groups == group].astype(float)
+                own = part.slopes[part.groups == group].double()
                 sums[group] = sums.get(group, 0) + own.T @ own
         counts = counts if part.is_by_atom else counts[:1]
         unit = np.eye(part.slopes.shape[1])
         whiteners = []
         for group, count in enumerate(counts):
-            covariance = sums[group] / count if count else 0 * unit
+            covariance = sums[group].cpu().numpy() / count if count else 0 * unit
             floor = max(_RIDGE * np.trace(covariance) / len(unit), _TINY)
             factor = np.linalg.cholesky(covariance + floor * unit)
             whiteners.append(solve_triangular(factor, unit, lower=True)[np.tril_indices(len(unit))])
         return cls(np.array(whiteners, np.float32), counts)
 
-    @cached_property
-    def _matrices(self) -> NDArray[np.float32]:
-        size = math.isqrt(2 * self.whiteners.shape[1])
-        matrices = np.zeros((len(self.whiteners), size, size), np.float32)
-        rows, columns = np.tril_indices(size)
-        matrices[:, columns, rows] = self.whiteners
-        return matrices
+    def _matrices(self, device: torch.device) -> Tensor:
+        if device not in self._unpacked:
+            size = math.isqrt(2 * self.whiteners.shape[1])
+            matrices = np.zeros((len(self.whiteners), size, size), np.float32)
+            matrices[:, *np.tril_indices(size)] = self.whiteners
+            self._unpacked[device] = torch.tensor(matrices, device=device)
+        return self._unpacked[device]
 
     def __call__(self, frames: Described, left_out: bool = False) -> FloatArray:
         """Return (atoms,). With `left_out`, each training atom is as if it had not been one."""
-        squares = np.empty(len(frames.slopes))
         groups = frames.groups
-        with np.errstate(over="ignore", invalid="ignore"):
-            for group in np.unique(groups):
-                whitened = frames.slopes[groups == group] @ self._matrices[group]
-                squares[groups == group] = np.vecdot(whitened, whitened)
+        order = np.argsort(groups, kind="stable")
+        counts = np.bincount(groups, minlength=len(self.counts)).tolist()
+        by_group = zip(self._matrices(frames.slopes.device), frames.slopes[order].split(counts))
+        with serial_blas():
+            whitened = torch.cat([_whitened(matrix, own) for matrix, own in by_group if len(own)])
+        squares = np.empty(len(groups))
+        squares[order] = torch.linalg.vecdot(whitened, whitened).cpu().numpy()
         if left_out:
             squares /= np.maximum(1 - squares / self.counts[groups], _RIDGE)
         return frames.on_atoms(np.sqrt(squares / frames.slopes.shape[1] + _TINY))
@@ -157,6 +162,13 @@ class ErrorEstimate:
             raise InputError("holds an error estimate that is not finite.")
         novelty = Novelty(arrays["whiteners"], arrays["counts"])
         return cls(novelty, factors=arrays["factors"], **record.meta)
+
+
+def _whitened(lower: Tensor, rows: Tensor) -> Tensor:
+    if not rows.is_cpu:
+        return rows @ lower.T
+    # Only half of the matrix is read, which is what takes the time for one geometry.
+    return torch.from_numpy(strmm(1.0, lower.numpy().T, rows.numpy().T, trans_a=True).T)
 
 
 def _power_law(

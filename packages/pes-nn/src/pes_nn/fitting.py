@@ -27,17 +27,14 @@ from pes_nn.offsets import lone_energies, near_lone_atoms, with_offsets_refitted
 from pes_nn.pairing import has_pairs
 from pes_nn.pipnn import PipNet
 from pes_nn.recipe import Recipe
+from pes_nn.step_sizes import with_step_sizes
 from pes_nn.stream import Part, Stream
 from pes_nn.trainer import Trainer
 from pes_nn.wall import ONSET, onsets_for
 
-_RATES = {"mace": 0.08, "allegro": 0.08, "schnet": 0.01, "physnet": 0.02, "pipnn": 0.005}
-_TRANSFER_RATE, _AMSGRAD_RATE = 0.2, 0.3  # times the above
-_ATOMS_IN_A_BATCH = 75
 _JUDGED = 1000  # training frames
 _DESCRIBED = 5000  # frames that give the mean number of neighbours
 _WALLS_REACH = 6.0  # Å, for a network without a cutoff
-_SMALL_SET, _MOST_GROWTH = 10_000, 8.0  # atoms in all frames; times the batch of such a set
 
 
 class DivergedError(ConvergenceError):
@@ -116,22 +113,7 @@ def fit_network(
             model = replace(model, scope=None, start=start)
     else:
         model = _with_wall(_untrained(kind, settings, stream, invariants, seed), stream)
-    atoms = len(sample.atom_positions) / len(sample)
-    # Many and varied frames give noisy gradients, and do better with larger, gentler steps.
-    growth = 1.0 if kind == "pipnn" else (atoms * sum(stream.sizes) / _SMALL_SET) ** 0.5
-    growth = min(max(growth, 1.0), _MOST_GROWTH)
-    rate = (
-        _RATES[kind]
-        / growth**0.5
-        * (_TRANSFER_RATE if start else 1)
-        * (1 if recipe.optimiser == "soap" else _AMSGRAD_RATE)
-    )
-    batch = 64 if kind == "pipnn" else max(2, round(growth * _ATOMS_IN_A_BATCH / atoms))
-    recipe = replace(
-        recipe,
-        batch=recipe.batch or min(batch, max(2, len(sample) // 3)),
-        learning_rate=recipe.learning_rate or rate,
-    )
+    recipe = with_step_sizes(recipe, kind, sample, sum(stream.sizes), is_tuning=start is not None)
     provenance: dict[str, Any] = {
         "level": sample.level,
         "frames": sum(stream.sizes),
@@ -143,8 +125,6 @@ def fit_network(
     }
     if not has_pairs(sample):
         del provenance["recipe"]["pair_weight"]
-    if not recipe.weight_decay:
-        del provenance["recipe"]["weight_decay"]
     trainer = Trainer(model.network, model.composition, stream, recipe, seed)
     checkpoint = checkpoints and _checkpoint(checkpoints, model, provenance, stream, invariants)
     trainer.run(checkpoint, progress)

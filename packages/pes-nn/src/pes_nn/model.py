@@ -1,9 +1,11 @@
 """A trained network and its file."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -22,6 +24,7 @@ from pes_nn.layers import Network
 from pes_nn.surface import NeuralSurface
 
 KIND, FORMAT_VERSION = "network", 2
+_FROZEN = WeakKeyDictionary[Network, dict[tuple[torch.device, torch.dtype], Network]]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,14 @@ class NeuralModel(Potential):
         single = " in float32" * (self.dtype is torch.float32)
         source = self.provenance.get("level") or "unnamed data"
         return f"{self.architecture} fit to {source} {digest}{single}"
+
+    def frozen(self, device: torch.device, dtype: torch.dtype) -> Network:
+        """Return a copy of the network for predictions. All surfaces of the weights share it."""
+        copies = _FROZEN.setdefault(self.network, {})
+        if (device, dtype) not in copies:
+            network = copy.deepcopy(self.network).to(device, dtype)
+            copies[device, dtype] = network.requires_grad_(False)
+        return copies[device, dtype]
 
     def in_float32(self) -> "NeuralModel":
         """About twice as fast. Atoms are still summed, and offsets added, in float64."""

@@ -30,7 +30,6 @@ class Recipe:
     force_weight: float = 1.0
     dipole_weight: float = 0.5
     pair_weight: float = 0.5  # of the error of the energy between two frames of one system
-    weight_decay: float = 0.0
     patience: int = 50  # validations without improvement, before stopping early
     averaging: float = 0.99
 
@@ -52,6 +51,10 @@ class Recipe:
                     f"The {name} is {' or '.join(choices)}, not {getattr(self, name)!r}."
                 )
 
+    @property
+    def minutes(self) -> float:
+        """The limit on the time."""
+        return self.max_minutes or (math.inf if self.epochs else _DEFAULT_MINUTES)
+
     def share_done(self, epochs: float, seconds: float) -> float:
-        minutes = self.max_minutes or (math.inf if self.epochs else _DEFAULT_MINUTES)
-        return max(epochs / (self.epochs or _MOST_EPOCHS), seconds / (60 * minutes))
+        return max(epochs / (self.epochs or _MOST_EPOCHS), seconds / (60 * self.minutes))

@@ -1,6 +1,5 @@
 """A trained network, bound to one molecule."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -43,7 +42,6 @@ class NeuralSurface(Surface):
         self.model_order = order
         self._offset = float(model.composition.counts(molecule) @ model.composition.offsets)
         self.has_dipole = model.network.has_dipole and bool(model.provenance.get("has_dipoles"))
-        self._copies: dict[tuple[torch.device, torch.dtype], Network] = {}
         # The positions of the last call of `doubt`, and the energies and forces that it found.
         self._kept: tuple[FloatArray, FloatArray, FloatArray] | None = None
 
@@ -58,11 +56,7 @@ class NeuralSurface(Surface):
         model, device = self._model, chosen_device()
         if requested_device() == "auto" and batch.size < 3 * _WORTH_A_GPU:
             device = torch.device("cpu")
-        if (device, dtype) not in self._copies:
-            self._copies[device, dtype] = (
-                copy.deepcopy(model.network).to(device, dtype).requires_grad_(False)
-            )
-        network = self._copies[device, dtype]
+        network = model.frozen(device, dtype)
         factor = _GPU_FACTOR if device.type != "cpu" else 1 if network.cutoff else _GLOBAL_FACTOR
         step = max(1, factor * _ATOMS_AT_ONCE // len(self._order))
         for start in range(0, len(batch), step):

@@ -110,8 +110,6 @@ class Trainer:
             self._optimiser.step()
             state.step += 1
             with torch.no_grad():
-                rate = self._optimiser.param_groups[0]["lr"]
-                torch._foreach_mul_(list[Tensor](self._weights), 1 - rate * recipe.weight_decay)
                 torch._foreach_lerp_(
                     averages,
                     list[Tensor](self._weights),

@@ -60,7 +60,10 @@ def atomic_energies(network: Any, graph: Graph, positions: Tensor) -> Tensor:
         terms = _product_terms(degree, len(powers.after) - 1)
         owners, weights = kinds, torch.cat(list(powers.weights))
         if not layer and graph.taps is not None:
-            owners, weights = torch.arange(len(kinds)), with_tap(graph, weights[:, kinds])
+            owners, weights = (
+                torch.arange(len(kinds)),
+                with_tap(graph, weights.index_select(1, kinds)),
+            )
         new = operations.products(terms, owners, density, weights)
         new = mixed(list(powers.after), new)
         if layer:
