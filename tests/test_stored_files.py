@@ -119,10 +119,14 @@ def test_hat_study(shell, tmp_path):
     folder = shutil.copytree(STORED / "hat-study-v1", tmp_path / "study")
     options = ("--molecule", "CO", "--systems", 3, "--test-systems", 1, "--max-atoms", 5)
     level = ("--level", "xtb,epsilon=10,born_radii=cosmo,accuracy=0.1")
-    assert shell.json("pes-hat", "generate", "-o", "study", *options, *level)["frames"] == 15
-    for name in ("train.h5", "test.h5"):
+    assert shell.json("pes-hat", "generate", "-o", "study", *options, *level)["frames"] == 18
+    labels = (STORED / "hat-study-v1/labels.jsonl").read_bytes()
+    assert (folder / "labels.jsonl").read_bytes().startswith(labels)
+    # Each rigid system gains a second frame, and the third is now relaxed.
+    for name, kept in (("train.h5", 2), ("test.h5", 12)):
         resumed, stored = (read(place / name) for place in (folder, STORED / "hat-study-v1"))
-        np.testing.assert_allclose(resumed.energies, stored.energies, rtol=0, atol=1e-6)
+        gaps = np.abs(resumed.energies[:, None] - stored.energies[:kept])
+        assert gaps.min(axis=0).max() < 1e-6
     (row,) = shell.json("pes-hat", "barriers", "study", "--model", level[1])["results"]
     assert row["barrier_mae_ev"] < 1e-3
 

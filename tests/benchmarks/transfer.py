@@ -1,7 +1,7 @@
 """PhysNet, pre-trained on xTB, fine-tuned on frames of the MHT pool (true splitting: 19.2 cm⁻¹).
 
-    pes fit physnet DATA/malonaldehyde/xtb-train.extxyz.gz -o pre.h5
-    python tests/benchmarks/transfer.py pre.h5 FOLDER [COPIES]
+    pes fit physnet DATA/malonaldehyde/xtb-train.extxyz.gz -o pre.h5 --max-minutes 4 --holdout 0
+    python tests/benchmarks/transfer.py pre.h5 FOLDER [COPIES] [POINTS...]
 
 The points are those that a study with the kernel picks from the pool.
 """
@@ -17,7 +17,7 @@ from pes_data import PesError, read, read_geometry
 from pes_data.units import HARTREE, KCAL_PER_MOL, WAVENUMBER
 from pes_delta import Corrected
 from pes_gdml import KernelLearner
-from pes_instanton import SplittingObservable, follow_copies
+from pes_instanton import SplittingObservable, follow_copies, low_level_miss
 from pes_nn import fine_tuned_copies
 from pes_sample import run_study
 
@@ -36,7 +36,8 @@ learner = Corrected(KernelLearner(), load("xtb"))
 observable = SplittingObservable(start, corrected=False)
 study = run_study(observable, learner, high=pool, folder=sys.argv[2], target=0, remark=print)
 print("kernel", study.result.found.splitting / WAVENUMBER, flush=True)
-for data in (study.data[:100], study.data[:50], study.data[:25], pool):
+print("miss of the low level's own result", low_level_miss(network, study.result), flush=True)
+for data in (study.data[: int(size)] for size in sys.argv[4:] or (100, 50, 25)):
     try:
         tuned = fine_tuned_copies(network, data, count, 0, silent)
         copies = follow_copies(tuned, study.result, print)

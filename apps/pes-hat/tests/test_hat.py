@@ -42,13 +42,13 @@ def test_the_study_in_small(shell, tmp_path):
     assert "no system" in shell.refusal("pes-hat", "steer", "xtb", "a", "--system", "x")
 
     pytest.importorskip("pes_nn")
-    for late_mistake in (("--train", "nequip"), ("--sizes", "all,31")):
+    for late_mistake in (("--train", "nequip"), ("--sizes", "all,61")):
         shell.refusal("pes-hat", "barriers", "a", "--train", "schnet", *late_mistake)
     assert not (tmp_path / "a/models").exists()
     (row,) = shell.json("pes-hat", "barriers", "a", "--train", "schnet", "--max-minutes", 0.04)[
         "results"
     ]
-    assert row["systems"] == 2 and row["training_frames"] < 30
+    assert row["systems"] == 2 and 30 < row["training_frames"] < 60
     (model,) = (tmp_path / "a/models").iterdir()
     brief = ("--systems", 1, "--replicas", 1, "--time", 0.01)
     (checked,) = shell.json("pes-hat", "steer", model, "a", *brief)["systems"].values()

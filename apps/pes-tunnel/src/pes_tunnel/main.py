@@ -1,6 +1,7 @@
 """The `pes-tunnel` command."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,7 +56,7 @@ def tunnel(
         ),
     ] = None,
     max_minutes: Annotated[
-        float, Option(min=0.01, help="For transfer: the time to pre-train, without --start.")
+        float, Option(min=0.01, help="For transfer: the first round of pre-training.")
     ] = 10.0,
     copies: Annotated[
         int, Option(min=2, max=100, help="For transfer: networks to fine-tune.")
@@ -81,7 +82,7 @@ def tunnel(
     from pes_data import InputError
     from pes_delta import Committee, Corrected
     from pes_gdml import KernelLearner
-    from pes_instanton import SplittingObservable, follow_copies
+    from pes_instanton import SplittingObservable, follow_copies, low_level_miss
     from pes_sample import label, local_workers, run_study
     from pes_tunnel import summary
 
@@ -108,6 +109,12 @@ def tunnel(
         corrected=not settings.leading_order,
     )
     cheap = load(low)
+    own_levels = (network.describe().get("level"), network.level) if network else (None,)
+    if own_levels[0] and cheap.level not in own_levels:
+        raise InputError(
+            f"{pretrained} was trained on {own_levels[0]}, and the low level is "
+            f"{cheap.level}. Name its level with --low, which may be the network itself."
+        )
     with until_labels_are_wanted(as_json), progress_bars() as progress, local_workers() as workers:
         study = run_study(
             observable,
@@ -133,7 +140,8 @@ def tunnel(
                     cheap, drawn, executor=workers, reference=roles, progress=progress
                 ).data
 
-            network = network or pes_nn.pretrained(folder, max_minutes, frames, seed, progress)
+            miss = partial(low_level_miss, study=study.result)
+            network = pes_nn.pretrained(folder, max_minutes, frames, miss, seed, progress, network)
             tuned = pes_nn.fine_tuned_copies(
                 network, study.data, copies, seed, progress, folder / "checkpoints"
             )

@@ -218,9 +218,9 @@ def _outliers(frames: SpeciesFrames, origins: Origins) -> dict[int, str]:
     if len(with_forces) >= _FEWEST:
         near = Neighbourhood.of(with_forces)
         excess = np.median(near.excess, axis=1)
-        for row, by_forces in zip(with_forces.rows.tolist(), excess):
-            # Forces that account for an unexpected energy acquit it.
-            if row in suspects and by_forces / suspects[row] < _BORNE_OUT:
+        for row, by_forces, has_kin in zip(with_forces.rows.tolist(), excess, near.has_kin):
+            # Forces that account for an unexpected energy acquit it, and so do bonds of its own.
+            if row in suspects and (by_forces / suspects[row] < _BORNE_OUT or not has_kin):
                 del suspects[row]
         found = near.energy_outliers()
         suspects |= dict(zip(with_forces.rows[found].tolist(), excess[found]))

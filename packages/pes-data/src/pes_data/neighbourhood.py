@@ -11,12 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pes_data.arrays import BoolArray, FloatArray, IntArray
+from pes_data.geometry import pair_distances
 from pes_data.shapes import SpeciesFrames
 from pes_data.units import BOHR
 from pes_data.work import Steps, separations
 
 NEIGHBOURS = 6
 _SOFT_STIFFNESS = 1.0  # eV/Å², for torsions, along which the forces hardly change
+_BOND_CHANGE = 0.3  # 1/Å, in an inverse distance, as from 1.1 to 1.65 Å
+_FEWEST_STEPS = 4 * NEIGHBOURS  # that keep their bonds, for a verdict on a file
 _BEYOND_DOUBT = 0.6  # of `bound`
 _TIMES_USUAL = 15  # the usual error of the rule, for steps of the usual length
 _TIMES_CLOSURE = 4  # published sets miss by up to 1.7 times their error round a triangle
@@ -39,6 +42,7 @@ class Neighbourhood:
     steps: Steps
     change: FloatArray  # eV, by the energies
     closure: FloatArray  # eV, round a frame and two of its neighbours
+    keeps_bonds: BoolArray  # the rule knows nothing of a barrier between a step's ends
 
     @classmethod
     def of(cls, frames: SpeciesFrames, apart: IntArray | None = None) -> "Neighbourhood":
@@ -56,7 +60,10 @@ class Neighbourhood:
         steps = Steps.between(positions, forces, starts, ends)
         across = Steps.between(positions, forces, ends, np.roll(ends, 1, axis=1))
         closure = steps.rise + across.rise - np.roll(steps.rise, 1, axis=1)
-        return cls(ends, steps, frames.energies[ends] - frames.energies[starts], closure)
+        closeness = 1 / pair_distances(positions)
+        keeps_bonds = np.abs(closeness[ends] - closeness[starts]).max(axis=-1) < _BOND_CHANGE
+        change = frames.energies[ends] - frames.energies[starts]
+        return cls(ends, steps, change, closure, keeps_bonds)
 
     @property
     def excess(self) -> FloatArray:
@@ -68,11 +75,19 @@ class Neighbourhood:
         length = self.steps.length
         return self.steps.force_change * length / 2 + _SOFT_STIFFNESS * length**2
 
+    @property
+    def has_kin(self) -> BoolArray:
+        """Mark the frames that have the bonds of most of their neighbours."""
+        return np.count_nonzero(self.keeps_bonds, axis=1) > NEIGHBOURS / 2
+
     def are_unrelated(self, members: BoolArray) -> bool:
         """Whether these frames' forces agree among themselves, and do not explain the energies."""
-        miss = np.median(np.abs(self.excess[members]))
-        usual = np.median(np.abs(self.closure[members]))
-        change = np.median(np.abs(self.change[members]))
+        judged = members[:, None] & self.keeps_bonds
+        if np.count_nonzero(judged) < max(_FEWEST_STEPS, members.sum() * NEIGHBOURS / 2):
+            return False
+        miss = np.median(np.abs(self.excess[judged]))
+        usual = np.median(np.abs(self.closure[judged]))
+        change = np.median(np.abs(self.change[judged]))
         return bool(miss > _TIMES_CLOSURE * usual + _NOISE and miss > change / 2)
 
     def energy_outliers(self) -> BoolArray:
@@ -80,13 +95,14 @@ class Neighbourhood:
         tolerance = _BEYOND_DOUBT * self.bound + _LEAST_OUTLIER
         above = np.count_nonzero(self.excess > tolerance, axis=1)
         below = np.count_nonzero(self.excess < -tolerance, axis=1)
-        return np.maximum(above, below) >= NEIGHBOURS - 1
+        return self.has_kin & (np.maximum(above, below) >= NEIGHBOURS - 1)
 
     def reversed_frames(self) -> BoolArray:
         """Mark the frames whose forces would fit their neighbours far better as gradients."""
         mended = (self.steps.by_end - self.steps.by_start) / 2 - self.change
         miss = np.abs(self.excess).mean(axis=1)
-        return miss > _GAIN_FOR_A_FRAME * np.abs(mended).mean(axis=1) + _LEAST_OUTLIER
+        tolerance = _GAIN_FOR_A_FRAME * np.abs(mended).mean(axis=1) + _LEAST_OUTLIER
+        return self.has_kin & (miss > tolerance)
 
     def force_factor(self, members: BoolArray) -> float | None:
         """Return the factor that the forces of these frames plainly lack, if there is one."""

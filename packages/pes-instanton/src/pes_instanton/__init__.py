@@ -1,6 +1,6 @@
 """Ring-polymer instantons."""
 
-from pes_instanton.copies import Copies, follow_copies
+from pes_instanton.copies import Copies, follow_copies, low_level_miss
 from pes_instanton.cost import gradients_for_instanton_rates, gradients_for_splitting
 from pes_instanton.fit_errors import fit_error
 from pes_instanton.kink import Kink
@@ -37,6 +37,7 @@ __all__ = [
     "gradients_for_splitting",
     "instanton_outcomes",
     "instanton_rates",
+    "low_level_miss",
     "soft_motions",
     "splitting_sensitivity",
     "tunnelling_splitting",

@@ -1,12 +1,13 @@
 """The splitting on copies of a network that were fine-tuned on a study's points."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from pes_core import ConvergenceError, Potential, find_saddle
+from pes_core import ConvergenceError, DoubtWarning, Potential, find_saddle
 from pes_data import FloatArray, PesError
 from pes_instanton.observable import StudiedSplitting
 from pes_instanton.results import Splitting
@@ -56,6 +57,27 @@ class Copies:
     def level(self, energy: float, error: float) -> tuple[float, float]:
         """Carry one of the study's levels and its error over to the copies."""
         return self.scale * energy, self.scale * max(error, self.relative_error * energy)
+
+
+def low_level_miss(fit: Potential, study: StudiedSplitting) -> float:
+    """Return the larger relative error that a fit to the low level makes in that level's Φ, or in
+    its e^(−S). It is infinite if the fit has no instanton, and 0 if the level has none."""
+    if study.low is None:
+        warnings.warn(
+            "The low level has no instanton, so the pre-trained network cannot be checked.",
+            DoubtWarning,
+            stacklevel=2,
+        )
+        return 0.0
+    start = study.low.minimum.positions
+    surface = fit.surface(study.low.minimum.modes.molecule, start)
+    try:
+        with warnings.catch_warnings(action="ignore", category=DoubtWarning):
+            found = tunnelling_splitting(surface, start, like=study.low, rough=True).main
+    except PesError:
+        return math.inf
+    own = study.low.main
+    return max(abs(math.log(found.phi / own.phi)), abs(found.action - own.action))
 
 
 def follow_copies(

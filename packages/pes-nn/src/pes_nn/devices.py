@@ -1,5 +1,8 @@
 """Where torch computes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from pes_core.threads import openmp_threads, requested_device
@@ -15,3 +18,16 @@ def chosen_device(name: str | None = None) -> torch.device:
     if name != "cpu" and torch.cuda.device_count() <= int(name.partition(":")[2] or 0):
         raise InputError(f"This machine has no device {name}.")
     return torch.device(name)
+
+
+@contextmanager
+def repeatable(is_wanted: bool) -> Iterator[None]:
+    """A GPU adds in whatever order its threads finish, unless it is told to take longer."""
+    if not is_wanted or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)

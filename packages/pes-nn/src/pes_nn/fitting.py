@@ -1,5 +1,7 @@
 """From labelled frames to a trained network, afresh or from an earlier one."""
 
+import math
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from pes_core import ConvergenceError, Errors, PermutationGroup, Progress, prediction_errors
+from pes_core import (
+    ConvergenceError,
+    DoubtWarning,
+    Errors,
+    PermutationGroup,
+    Progress,
+    prediction_errors,
+)
 from pes_core.binding import in_one_order
 from pes_core.fitted import Training, frame_weights
 from pes_core.identity import digest, record_digest
@@ -19,7 +28,9 @@ from pes_data import Dataset, FloatArray, InputError, IntArray
 from pes_data.container import Record, package_versions
 from pes_nn.architectures import build, preset_of
 from pes_nn.composition import Composition
+from pes_nn.defaults import completed, completed_as_stored
 from pes_nn.describing import estimate_errors
+from pes_nn.devices import repeatable
 from pes_nn.environments import Environments
 from pes_nn.graph import pairs_within
 from pes_nn.model import NeuralModel
@@ -27,7 +38,6 @@ from pes_nn.offsets import lone_energies, near_lone_atoms, with_offsets_refitted
 from pes_nn.pairing import has_pairs
 from pes_nn.pipnn import PipNet
 from pes_nn.recipe import Recipe
-from pes_nn.step_sizes import with_step_sizes
 from pes_nn.stream import Part, Stream
 from pes_nn.trainer import Trainer
 from pes_nn.wall import ONSET, onsets_for
@@ -113,21 +123,34 @@ def fit_network(
             model = replace(model, scope=None, start=start)
     else:
         model = _with_wall(_untrained(kind, settings, stream, invariants, seed), stream)
-    recipe = with_step_sizes(recipe, kind, sample, sum(stream.sizes), is_tuning=start is not None)
-    provenance: dict[str, Any] = {
-        "level": sample.level,
-        "frames": sum(stream.sizes),
-        "data_digest": record_digest(Record("", 0, {"parts": [*stream.digests, lone.digest()]})),
-        "has_dipoles": bool(recipe.dipole_weight and sample.has_dipole.any()),
-        "recipe": {**asdict(recipe), "holdout": holdout, "seed": seed},
-        "started_from": start and start.level,
-        "versions": package_versions("pes-core", "pes-nn", "torch"),
-    }
-    if not has_pairs(sample):
-        del provenance["recipe"]["pair_weight"]
+    paired = has_pairs(sample)
+
+    def provenance_of(recipe: Recipe) -> dict[str, Any]:
+        options = {**asdict(recipe), "holdout": holdout, "seed": seed}
+        if not (paired and recipe.pair_weight):
+            del options["pair_weight"]
+        parts = [*stream.digests, lone.digest()]
+        return {
+            "level": sample.level,
+            "frames": sum(stream.sizes),
+            "data_digest": record_digest(Record("", 0, {"parts": parts})),
+            "has_dipoles": bool(recipe.dipole_weight and sample.has_dipole.any()),
+            "recipe": options,
+            "started_from": start and start.level,
+            "versions": package_versions("pes-core", "pes-nn", "torch"),
+        }
+
+    asked = recipe
+    for complete in (completed_as_stored, completed):
+        recipe = complete(asked, kind, sample, sum(stream.sizes), start is not None)
+        provenance = provenance_of(recipe)
+        checkpoint = checkpoints and _checkpoint(checkpoints, model, provenance, stream, invariants)
+        if checkpoint and checkpoint.exists():
+            break
     trainer = Trainer(model.network, model.composition, stream, recipe, seed)
-    checkpoint = checkpoints and _checkpoint(checkpoints, model, provenance, stream, invariants)
-    trainer.run(checkpoint, progress)
+    is_exact = trainer.device.type == "cuda" and recipe.minutes == math.inf
+    with repeatable(is_exact):
+        trainer.run(checkpoint, progress)
     network, state = trainer.best(), trainer.state
     estimate = estimate_errors(
         network, model.composition, sample, judged, stream.validation, trainer.device
@@ -139,9 +162,17 @@ def fit_network(
             f"{recipe.learning_rate:g}, and look for frames with wild labels.",
             model,
         )
-    model = with_offsets_refitted(model, judged)
+    with repeatable(is_exact):
+        model = with_offsets_refitted(model, judged)
     held = prediction_errors(model, stream.held, progress) if len(stream.held) else None
     is_unchanged = state.best == state.curve[0]["loss"]
+    if is_unchanged and start:
+        warnings.warn(
+            "Fine-tuning never bettered the starting model on the validation frames, so only its "
+            "energy offsets have changed. Train for longer, or lower the learning rate.",
+            DoubtWarning,
+            stacklevel=2,
+        )
     ending = "kept the starting weights" if is_unchanged else state.ending
     return NetworkFit(model, prediction_errors(model, judged, progress), held, state.curve, ending)
 

@@ -17,6 +17,7 @@ from pes_nn.pairing import systems_of
 from pes_nn.recipe import Recipe
 
 _ROUNDING = 1e-3  # below this an absolute error turns quadratic, in units of the network's scale
+_KNEE = 0.1  # the same for the smooth Huber loss
 _PROBE = 2e-3  # Å, for the atom that moves most
 
 
@@ -72,11 +73,12 @@ class Objective(torch.nn.Module):
 
     def _size(self, squares: Tensor) -> Tensor:
         scale = self.network.settings["scale"]
-        return (
-            squares / scale
-            if self._recipe.loss == "mse"
-            else (squares + (_ROUNDING * scale) ** 2).sqrt()
-        )
+        if self._recipe.loss == "mse":
+            return squares / scale
+        if self._recipe.loss == "huber":
+            knee = _KNEE * scale
+            return squares / ((squares + knee**2).sqrt() + knee)
+        return (squares + (_ROUNDING * scale) ** 2).sqrt()
 
     def without_forces(self, batch: Batch, output: Output) -> Tensor:
         misses = output.energies - batch.energies

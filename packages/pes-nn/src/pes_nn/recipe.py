@@ -10,7 +10,7 @@ _DEFAULT_MINUTES, _MOST_EPOCHS = 10.0, 2000
 _CHOICES = {
     "schedule": ("linear", "plateau", "two-stage"),
     "optimiser": ("soap", "amsgrad"),
-    "loss": ("mae", "mse"),
+    "loss": ("mae", "huber", "mse"),
 }
 
 
@@ -21,11 +21,11 @@ class Recipe:
 
     epochs: int | None = None
     max_minutes: float | None = None
-    batch: int | None = None  # frames; by default 75 to 600 atoms, more for more data
+    batch: int | None = None  # frames; by default 75 atoms, and more for more data or time
     learning_rate: float | None = None
     schedule: str = "linear"
     optimiser: str = "soap"
-    loss: str = "mae"
+    loss: str | None = None  # by default huber for one molecule, and otherwise mae
     energy_weight: float = 1.0
     force_weight: float = 1.0
     dipole_weight: float = 0.5
@@ -46,7 +46,7 @@ class Recipe:
                 "Loss weights must be 0 or more and not all 0, and averaging from 0 to below 1."
             )
         for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
+            if getattr(self, name) not in choices and (name, self.loss) != ("loss", None):
                 raise InputError(
                     f"The {name} is {' or '.join(choices)}, not {getattr(self, name)!r}."
                 )

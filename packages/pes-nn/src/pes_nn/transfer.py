@@ -1,35 +1,72 @@
 """The published route to a splitting: PhysNet pre-trained on a cheap level, and copies of it
 fine-tuned on a few costly points."""
 
+import math
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
-from pes_core import Progress, load
+from pes_core import ConvergenceError, Potential, Progress, load
 from pes_data import Dataset
 from pes_nn.fitting import fit_network
 from pes_nn.model import NeuralModel
 from pes_nn.recipe import Recipe
 
-_LEFT_OUT = 0.05
-_FEWEST_STEPS = 900
-_FEWEST_EPOCHS = 12
-_BATCH = 8
-_RATE = 6e-3
-_ENERGY_WEIGHT = 5.0
+_FAITHFUL = 0.02  # the largest relative miss of the low level's own result
+_ROUNDS = (1, 1, 2, 4)  # their lengths; each doubles the time spent so far
+_STEPS = 1200  # of a copy
+_FEWEST_EPOCHS = 40
+_BATCH = 32
+_RATE = 3e-3  # a bolder one forgets the curvatures between the points
 
 
 def pretrained(
-    folder: Path, minutes: float, frames: Callable[[], Dataset], seed: int, progress: Progress
+    folder: Path,
+    minutes: float,
+    frames: Callable[[], Dataset],
+    miss: Callable[[Potential], float],
+    seed: int,
+    progress: Progress,
+    start: NeuralModel | None = None,
 ) -> NeuralModel:
-    """Return the folder's network if it was trained for so long. Else train it on `frames()`."""
-    path = folder / "pretrained.h5"
-    stored = load(path) if path.exists() else None
-    if isinstance(stored, NeuralModel) and stored.provenance["recipe"]["max_minutes"] == minutes:
-        return stored
+    """Train on the low level's `frames()` until the network gives that level's own result.
+
+    `miss` is a network's relative error in it. The first round takes `minutes`, or is `start`.
+    Each round's network is kept in `folder`.
+    """
+    frames = cache(frames)
+    model = start
+    for number, length in enumerate(_ROUNDS):
+        if number or model is None:
+            model = _round(folder, number, length * minutes, frames, model, seed, progress)
+        if (missed := miss(model)) <= _FAITHFUL:
+            return model
+    fault = f"is {missed:.1%} off" if math.isfinite(missed) else "does not give"
+    raise ConvergenceError(
+        f"The pre-trained network still {fault} the low level's own result, and copies of it would "
+        "be no better. Train it for longer."
+    )
+
+
+def _round(
+    folder: Path,
+    number: int,
+    minutes: float,
+    frames: Callable[[], Dataset],
+    start: NeuralModel | None,
+    seed: int,
+    progress: Progress,
+) -> NeuralModel:
+    path = folder / (f"pretrained-{number + 1}.h5" if number else "pretrained.h5")
+    if path.exists() and isinstance(stored := load(path), NeuralModel):
+        origin = stored.provenance["recipe"]["max_minutes"], stored.provenance["started_from"]
+        if origin == (minutes, start and start.level):
+            return stored
     model = fit_network(
         frames(),
-        "physnet",
+        start.architecture if start else "physnet",
         recipe=Recipe(max_minutes=minutes),
+        start=start,
         holdout=0,
         seed=seed,
         checkpoints=folder / "checkpoints",
@@ -48,15 +85,15 @@ def fine_tuned_copies(
     checkpoints: Path | None = None,
 ) -> list[NeuralModel]:
     """Fine-tune `start` on `count` different splits of `data`."""
-    epochs = max(_FEWEST_EPOCHS, _FEWEST_STEPS * _BATCH // len(data))
-    recipe = Recipe(epochs=epochs, batch=_BATCH, learning_rate=_RATE, energy_weight=_ENERGY_WEIGHT)
+    epochs = max(_FEWEST_EPOCHS, min(_STEPS, _STEPS * _BATCH // len(data)))
+    recipe = Recipe(epochs=epochs, batch=_BATCH, learning_rate=_RATE, loss="mae")
     return [
         fit_network(
             data,
             start.architecture,
             start=start,
             recipe=recipe,
-            holdout=_LEFT_OUT,
+            holdout=0,
             seed=seed + 2 * number,
             checkpoints=checkpoints,
             progress=progress,

@@ -27,13 +27,17 @@ class RecipeOptions:
         float | None, Option(help="Training time of each model.  [default: 10, unless --epochs]")
     ] = None
     epochs: Annotated[int | None, Option(help="Alone, this makes a run repeatable.")] = None
-    batch: Annotated[int | None, Option(help="Frames in a step.  [default: about 75 atoms]")] = None
+    batch: Annotated[int | None, Option(help="Frames in a step.  [default: by data and time]")] = (
+        None
+    )
     learning_rate: Annotated[float | None, Option(help="The highest.  [default: the model's]")] = (
         None
     )
     schedule: Annotated[str, Option(help="linear, plateau or two-stage.")] = "linear"
     optimiser: Annotated[str, Option(help="soap or amsgrad.")] = "soap"
-    loss: Annotated[str, Option(help="mae or mse.")] = "mae"
+    loss: Annotated[
+        str | None, Option(help="mae, huber or mse.  [default: huber for one molecule, else mae]")
+    ] = None
     energy_weight: Annotated[float, Option(help="Of the energy error over √atoms, in eV.")] = 1.0
     force_weight: Annotated[float, Option(help="Of an atom's force error, in eV/Å.")] = 1.0
     dipole_weight: Annotated[float, Option(help="Of the dipole error, in e Å.")] = 0.5
