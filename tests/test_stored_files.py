@@ -52,6 +52,14 @@ def test_models_keep_their_variance(data):
     assert np.all(kernel.covariance(data.molecule).energy_spread(data.positions) > 0)
 
 
+def test_a_network_keeps_its_wall_and_its_errors(data):
+    pytest.importorskip("pes_nn")
+    surface = load(STORED / "model-network-tuned-v2.h5").surface(data.molecule)
+    errors = surface.doubt(data.positions[:2]).force_errors
+    np.testing.assert_allclose(errors, EXPECTED["force errors"], rtol=1e-3)
+    assert surface.energy(0.4 * data.positions[0]) == pytest.approx(EXPECTED["against the wall"])
+
+
 def test_labels(data):
     done = label(load("morse"), data, store=LabelStore(STORED / "labels-v1.jsonl"))
     assert done.computed == 0 and done.data.digest() == data.digest()

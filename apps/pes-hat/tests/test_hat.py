@@ -53,6 +53,10 @@ def test_the_study_in_small(shell, tmp_path):
     brief = ("--systems", 1, "--replicas", 1, "--time", 0.01)
     (checked,) = shell.json("pes-hat", "steer", model, "a", *brief)["systems"].values()
     assert checked["force_mae_ev_per_a"] > 0.01 and checked["energy_error_range_ev"] > 0
+    write(tmp_path / "start.xyz", read(tmp_path / "a/test.h5")[0])
+    run = ("pes", "md", model, "start.xyz", "--time", 0.01, "--interval", 2)
+    free = shell.json(*run)
+    assert free["force_mae_ev_per_a"] > 0.01 and free["expected_force_error_ev_per_a"] > 0.01
     refine = ("pes-hat", "refine", model, "a", "--rounds", 2, "--points", 5, "--committee", 2)
     refine += ("--max-minutes", 0.005, "--time", 0.01, "--interval", 2, "--threshold", 0)
     computed = shell.json(*refine, "-o", "c")

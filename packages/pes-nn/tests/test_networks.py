@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 torch = pytest.importorskip("torch")
 
-from pes_core import load  # noqa: E402
+from pes_core import ConvergenceError, DoubtWarning, load  # noqa: E402
 from pes_data import Dataset, Frame, InputError, Molecule, write  # noqa: E402
-from pes_nn import DivergedError, Recipe, fit_network, trainer  # noqa: E402
+from pes_nn import DivergedError, Recipe, fit_network, pretrained, trainer  # noqa: E402
 from pes_nn.architectures import build, preset_of  # noqa: E402
 from pes_nn.composition import Composition  # noqa: E402
 from pes_nn.harmonics import symmetric_couplings  # noqa: E402
@@ -121,8 +121,36 @@ def test_given_validation_frames_choose_the_weights():
     start = fitted(springs(), epochs=30).model
     unlike = springs(20, stiffness=60)
     assert fitted(unlike, epochs=20, start=start, holdout=0).ending == "finished"
-    judged = fitted(unlike, start=start, holdout=0, validation=springs(9, stiffness=1))
+    with pytest.warns(DoubtWarning, match="never bettered"):
+        judged = fitted(unlike, start=start, holdout=0, validation=springs(9, stiffness=1))
     assert judged.ending == "kept the starting weights"
+
+
+def test_interpolated_radial_functions_equal_the_exact_ones():
+    data = {"elements": 1, "states": 1, "scale": 1.0, "neighbours": 20.0}
+    network = build("mace", preset_of("mace", "small", {}) | data).float()
+    sites = 1.3 * np.argwhere(np.ones((4, 3, 3)))
+    start = sites + np.random.default_rng(0).uniform(-0.2, 0.2, sites.shape)
+    known = Composition(np.array([6]), np.array([[0, 1]]), np.zeros(2), np.full(1, np.nan))
+    graph = known.graph([Molecule([6] * len(start))], start, 5.0, torch.device("cpu"))
+    assert graph.pairs.shape[1] > 500
+    results = []
+    for own in (network, copy.deepcopy(network).double()):
+        x = torch.tensor(start, dtype=own.embedding.elements.dtype, requires_grad=True)
+        results.append(torch.autograd.grad(own(graph, x).energies.sum(), [x, *own.parameters()]))
+    for interpolated, exact in zip(*results):
+        assert (interpolated - exact).norm() < 1e-3 * exact.norm()
+
+
+def test_pretraining_goes_on_until_the_levels_own_result_is_met(tmp_path):
+    def trained(*misses):
+        left = iter(misses)
+        return pretrained(tmp_path, 0.002, springs, lambda _: next(left), 0, lambda *_: None)
+
+    first = trained(0.01)
+    assert trained(0.1, 0.01).provenance["started_from"] == first.level
+    with pytest.raises(ConvergenceError, match=r"is 5\.0% off"):
+        trained(0.1, np.inf, 0.1, 0.05)
 
 
 def test_learning_charge_and_transfer():

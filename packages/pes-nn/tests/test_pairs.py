@@ -49,3 +49,18 @@ def test_an_error_that_a_pair_shares_costs_it_nothing():
     assert loss([3.0, 3.0, -1.0, -1.0]) == pytest.approx(0, abs=1e-3)
     assert loss([3.0, 2.0, -1.0, 2.0]) == pytest.approx(0.5 * (1 + 3) / 2, abs=1e-3)
     assert loss([3.0, 2.0, -1.0, 2.0], replace(recipe, pair_weight=0)) == 0
+
+
+def test_the_forces_of_a_pair_count_by_their_difference():
+    data = frames(["a", "a"])
+    data = replace(data, atom_forces=np.zeros((4, 3)))
+    model = fit_network(
+        data, "schnet", sizes={"features": 2}, recipe=Recipe(epochs=1), holdout=0
+    ).model
+    model.network.settings["scale"] = 1.0
+    batch = Batch.of(data, model.composition, 5.0, torch.device("cpu"), torch.float64)
+    objective = Objective(model.network, model.composition, Recipe(loss="mae"))
+    shared = torch.tensor([[1.0, 0, 0], [-1, 0, 0]] * 2, dtype=torch.float64)
+    opposed = shared * torch.tensor([[1], [1], [-1], [-1]])
+    assert float(objective.of_forces(batch, shared)) == pytest.approx(1, abs=0.01)
+    assert float(objective.of_forces(batch, opposed)) == pytest.approx(1 + 2 * 2, abs=0.01)

@@ -29,7 +29,7 @@ def refine(
     threshold: Annotated[
         float,
         Option(min=0, help="Label where an atom's expected force error is above this, in eV/Å."),
-    ] = 0.1,
+    ] = 0.5,
     committee: Annotated[
         int, Option(min=1, max=100, help="Copies to average, fine-tuned on different frames.")
     ] = 1,

@@ -18,6 +18,7 @@ from pes_nn.recipe import Recipe
 
 _ROUNDING = 1e-3  # below this an absolute error turns quadratic, in units of the network's scale
 _KNEE = 0.1  # the same for the smooth Huber loss
+_FORCES_OF_A_PAIR = 4.0  # Å: their weight over that of the pair's energy
 _PROBE = 2e-3  # Å, for the atom that moves most
 
 
@@ -30,6 +31,7 @@ class Batch:
     dipoles: Tensor
     weights: Tensor  # (frames,)
     paired: Tensor  # the frames that are of one system with the next
+    twins: Tensor  # (2, n): their atoms, and the same atoms in the next
 
     @classmethod
     def of(
@@ -56,7 +58,10 @@ class Batch:
         a, b, c, d, e = (torch.tensor(array, dtype=dtype, device=device) for array in arrays)
         graph = composition.graph(molecules, positions, cutoff, device)
         paired = np.flatnonzero(np.diff(systems_of(data)) == 0)
-        return cls(graph, a, b, c, d, e, graph.tensor(paired))
+        frames = np.repeat(np.arange(len(sizes)), sizes)
+        atoms = np.flatnonzero(np.isin(frames, paired))
+        twins = np.array([atoms, atoms + sizes[frames[atoms]]])
+        return cls(graph, a, b, c, d, e, graph.tensor(paired), graph.tensor(twins))
 
 
 class Objective(torch.nn.Module):
@@ -95,6 +100,13 @@ class Objective(torch.nn.Module):
 
     def of_forces(self, batch: Batch, forces: Tensor) -> Tensor:
         each = batch.weights[batch.graph.frame] * self._size(_squares(forces, batch.forces))
+        if len(batch.paired):
+            # These are the slopes of the pair's energy difference, which alone would be memorised.
+            first, second = batch.twins
+            changes = (values[second] - values[first] for values in (forces, batch.forces))
+            weight = 2 * _FORCES_OF_A_PAIR * self._recipe.pair_weight
+            weights = weight * batch.weights[batch.graph.frame[first]]
+            each = each.index_add(0, first, weights * self._size(_squares(*changes)))
         return self._recipe.force_weight * each.mean()
 
     def measure(self, batch: Batch) -> tuple[float, Tensor, Tensor]:

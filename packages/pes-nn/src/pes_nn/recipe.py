@@ -29,7 +29,7 @@ class Recipe:
     energy_weight: float = 1.0
     force_weight: float = 1.0
     dipole_weight: float = 0.5
-    pair_weight: float = 0.5  # of the error of the energy between two frames of one system
+    pair_weight: float = 0.5  # of the differences between two frames of one system
     patience: int = 50  # validations without improvement, before stopping early
     averaging: float = 0.99
 

@@ -61,7 +61,7 @@ class SteeringObservable(Observable[Exploration, Agreement]):
         rounds: int = 5,
         systems: int = 4,
         points: int = 100,
-        threshold: float = 0.1,
+        threshold: float = 0.5,
         stiffness: float = 5.0,
         pool: Dataset | None = None,
     ) -> None:

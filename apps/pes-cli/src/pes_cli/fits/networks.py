@@ -42,7 +42,7 @@ class RecipeOptions:
     force_weight: Annotated[float, Option(help="Of an atom's force error, in eV/Å.")] = 1.0
     dipole_weight: Annotated[float, Option(help="Of the dipole error, in e Å.")] = 0.5
     pair_weight: Annotated[
-        float, Option(help="Of the energy error between two frames of one system, in eV.")
+        float, Option(help="Of the errors of differences between two frames of one system.")
     ] = 0.5
     patience: Annotated[int, Option(help="Stop after this many validations without gain.")] = 50
     averaging: Annotated[float, Option(help="Decay of the running average of weights.")] = 0.99
