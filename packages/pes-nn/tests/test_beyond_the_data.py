@@ -46,8 +46,7 @@ def trained(kind):
 def test_the_expected_errors_are_those_that_are_found(kind):
     alike, hot = (prediction_errors(trained(kind), frames(300, width)) for width in (0.04, 0.12))
     assert 0.7 < alike.error_over_expected < 1.5
-    # Far from the data the estimate falls short, but by less than the error has grown.
-    assert 0.5 < hot.error_over_expected < hot.force_mae / alike.force_mae / 2
+    assert 0.5 < hot.error_over_expected < 2.5 and hot.force_mae > 3 * alike.force_mae
     assert alike.doubtful.mean() < 0.1
     is_bad = hot.force_errors > 2 * alike.force_errors.max()
     assert is_bad.sum() > 10 and hot.doubtful[is_bad].mean() > 0.9
@@ -75,7 +74,9 @@ def test_novelty_is_the_mahalanobis_distance():
     rng = np.random.default_rng(0)
     slopes = rng.normal(size=(30, 4)) @ rng.normal(size=(4, 4))
     kinds = np.arange(30) % 2
-    described = Described(torch.tensor(slopes, dtype=torch.float32), kinds, np.array([30]))
+    described = Described(
+        torch.tensor(slopes, dtype=torch.float32), kinds, np.array([30]), None, None
+    )
     novelty = Novelty.of([described], 2)
     for left_out, others in ((False, slopes[::2]), (True, slopes[2::2])):
         square = slopes[0] @ np.linalg.solve(others.T @ others / 15, slopes[0])

@@ -38,7 +38,9 @@ def described_pass(
     joined = torch.cat([slope[:rows].flatten(1) for slope in slopes], dim=1)
     if joined.shape[1] > _MOST_SLOPES:
         joined = joined[:, np.arange(_MOST_SLOPES) * joined.shape[1] // _MOST_SLOPES]
-    described = Described(joined.float(), graph.kinds.cpu().numpy(), graph.sizes)
+    lengths = graph.distances(positions.detach()).cpu().numpy()
+    kinds = graph.kinds.cpu().numpy()
+    described = Described(joined.float(), kinds, graph.sizes, graph.pairs, lengths)
     return Pass(energies.detach(), gradients, described)
 
 
@@ -61,12 +63,8 @@ def estimate_errors(
             found = described_pass(frozen, composition, batch.graph, batch.positions)
             yield found.described, (found.gradients + batch.forces).norm(dim=1).cpu().numpy()
 
-    def whole(data: Dataset) -> tuple[Described, FloatArray]:
-        described, errors = zip(*parts(data))
-        slopes, kinds, sizes = zip(*described)
-        joined = Described(torch.cat(slopes), np.concatenate(kinds), np.concatenate(sizes))
-        return joined, np.concatenate(errors)
-
     n_elements = len(composition.elements)
     novelty = Novelty.of((described for described, _ in parts(training)), n_elements)
-    return ErrorEstimate.calibrated(novelty, whole(judged)[0], *whole(validation), n_elements)
+    seen = (described for described, _ in parts(judged))
+    unseen, errors = zip(*parts(validation))
+    return ErrorEstimate.calibrated(novelty, seen, unseen, np.concatenate(errors), n_elements)

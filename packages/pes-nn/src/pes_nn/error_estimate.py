@@ -3,11 +3,12 @@
 An atom is described by g, its share of the energy's slopes by some of the network's weights, which
 a pass of forces finds on the way. Its novelty is √(gᵀC⁻¹g / d), where C is the mean of g gᵀ over
 the training atoms of its element and d is the length of g. That is about 1 for a training atom. A
-power of the novelty, fitted on the validation frames, gives the error.
+force also comes from the neighbours' energies, so their novelty is blended in. A power of the
+blend, fitted on the validation frames, gives the error.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,12 +25,15 @@ from pes_data.container import Record
 
 KIND, FORMAT_VERSION = "error estimate", 1
 _RIDGE = 1e-5  # of the mean variance
-_USUAL_POWER = 0.85  # of the novelty, to which few validation frames are drawn
+_NEIGHBOURS_SHARE = 0.6  # of the blend's logarithm, as fitted for acetylacetone and for peptides
+_FADING = 0.8  # Å, over which a neighbour's weight falls by e
+_OWN_WEIGHT = 1e-3  # among them, for an atom that has none
+_USUAL_POWER = 1.0  # of the blend, to which few validation frames are drawn
 _POWER_PRIOR = 10.0
-_POWERS = (0.5, 1.2)
+_POWERS = (0.8, 1.25)  # other slopes may suit the validation frames, but fail beyond them
 _ELEMENT_PRIOR = 3.0  # atoms' worth of belief that an element errs as the others do
 _SURE_SHARE = 0.95  # of frames like the data, which are not doubtful
-_OUTSIDE = 3.0  # times the novelty that so many of an element's atoms stay below
+_OUTSIDE = 3.0  # times the level of doubt
 _TINY = 1e-30
 
 
@@ -39,6 +43,8 @@ class Described(NamedTuple):
     slopes: Tensor  # (rows, d) in float32: a row for each atom, or for each frame in PIP-NN
     kinds: IntArray  # (atoms,)
     sizes: IntArray  # (frames,)
+    pairs: IntArray  # (2, n), of neighbours
+    lengths: FloatArray  # (n,), Å
 
     @property
     def is_by_atom(self) -> bool:
@@ -51,6 +57,15 @@ class Described(NamedTuple):
 
     def on_atoms(self, of_rows: FloatArray) -> FloatArray:
         return of_rows if self.is_by_atom else np.repeat(of_rows, self.sizes)
+
+    def blended(self, novelties: FloatArray) -> FloatArray:
+        """Return each atom's geometric mean with the root mean square of its neighbours'."""
+        centres, others = self.pairs.ravel(), self.pairs[::-1].ravel()
+        weights = np.tile(np.exp(-self.lengths / _FADING), 2)
+        squares = novelties**2
+        sums = np.bincount(centres, weights * squares[others], len(squares)) + _OWN_WEIGHT * squares
+        around = sums / (np.bincount(centres, weights, len(squares)) + _OWN_WEIGHT)
+        return novelties ** (1 - _NEIGHBOURS_SHARE) * around ** (_NEIGHBOURS_SHARE / 2)
 
     def largest(self, of_atoms: FloatArray) -> FloatArray:
         return np.maximum.reduceat(of_atoms, np.cumsum(self.sizes) - self.sizes)
@@ -106,7 +121,7 @@ class Novelty:
 
 @dataclass(frozen=True)
 class ErrorEstimate:
-    """An atom's expected error is its element's factor times a power of its novelty."""
+    """An atom's expected error is its element's factor times a power of its blended novelty."""
 
     novelty: Novelty
     power: float
@@ -118,29 +133,36 @@ class ErrorEstimate:
     def calibrated(
         cls,
         novelty: Novelty,
-        training: Described,
-        validation: Described,
+        training: Iterable[Described],
+        validation: Sequence[Described],
         force_errors: FloatArray,
         n_elements: int,
     ) -> "ErrorEstimate":
         """`force_errors` (atoms,) are the lengths on the validation atoms, or NaN if unknown."""
-        unseen = novelty(validation)
+        unseen = np.concatenate([part.blended(novelty(part)) for part in validation])
+        kinds = np.concatenate([part.kinds for part in validation])
         is_known = force_errors > 0
         power, factors = _USUAL_POWER, np.ones(n_elements)
         if is_known.any():
             power, factors = _power_law(
-                unseen[is_known], force_errors[is_known], validation.kinds[is_known], n_elements
+                unseen[is_known], force_errors[is_known], kinds[is_known], n_elements
             )
+
+        def worst(part: Described, left_out: bool) -> FloatArray:
+            return part.largest(
+                factors[part.kinds] * part.blended(novelty(part, left_out)) ** power
+            )
+
         # Few validation frames would set the level by chance, and training frames set it too low.
         levels = [
-            _high_among(frames.largest(factors[frames.kinds] * values**power))
-            for frames, values in ((validation, unseen), (training, novelty(training, True)))
+            _high_among(np.concatenate([worst(part, left_out) for part in parts]))
+            for parts, left_out in ((validation, False), (training, True))
         ]
         return cls(novelty, power, factors, bool(is_known.any()), max(levels))
 
     def doubt(self, frames: Described) -> Doubt:
         """For frames of one size."""
-        errors = self.factors[frames.kinds] * self.novelty(frames) ** self.power
+        errors = self.factors[frames.kinds] * frames.blended(self.novelty(frames)) ** self.power
         errors = np.nan_to_num(errors, nan=np.inf).reshape(len(frames.sizes), -1)
         excess = errors.max(axis=1) / self.doubtful_above
         return Doubt(excess > _OUTSIDE, excess > 1, errors if self.is_calibrated else None)
