@@ -23,7 +23,8 @@ from pes_core.threads import serial_blas
 from pes_data import FloatArray, InputError, IntArray
 from pes_data.container import Record
 
-KIND, FORMAT_VERSION = "error estimate", 1
+KIND = "error estimate"
+FORMAT_VERSION = 1
 _RIDGE = 1e-5  # of the mean variance
 _NEIGHBOURS_SHARE = 0.6  # of the blend's logarithm, as fitted for acetylacetone and for peptides
 _FADING = 0.8  # Å, over which a neighbour's weight falls by e

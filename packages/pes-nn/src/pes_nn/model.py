@@ -23,7 +23,8 @@ from pes_nn.error_estimate import ErrorEstimate
 from pes_nn.layers import Network
 from pes_nn.surface import NeuralSurface
 
-KIND, FORMAT_VERSION = "network", 2
+KIND = "network"
+FORMAT_VERSION = 2
 _FROZEN = WeakKeyDictionary[Network, dict[tuple[torch.device, torch.dtype], Network]]()
 
 
