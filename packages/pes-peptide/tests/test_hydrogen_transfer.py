@@ -239,6 +239,18 @@ def test_steering_transfers_and_nve_conserves():
     assert np.ptp(free.potential + free.kinetic, axis=0).max() < 1e-4
 
 
+def test_a_hydrogen_that_flies_off_is_no_transfer():
+    class Pushed(Surface):
+        def _energy_and_forces(self, batch):
+            forces = np.zeros_like(batch)
+            forces[:, 1, 0] = 0.02
+            return -0.02 * batch[:, 1, 0], forces
+
+    cold = Dynamics(time=400, temperature=1, friction=0)
+    run = run_dynamics(Pushed(MODEL.molecule), START, cold, Steering((0, 1, 2)))
+    assert np.isfinite(run.transfer_times()).all() and run.transfers == 0
+
+
 def test_the_success_rate_counts_a_failed_system_as_no_transfer():
     cold = Dynamics(time=1500, temperature=30, friction=0.02, replicas=2)
     pulled = steer_system(Scaled(1.0), SYSTEM, cold, 5.0, level=Scaled(1.0, zero=3.0))

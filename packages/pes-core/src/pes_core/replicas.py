@@ -80,7 +80,7 @@ class Replicas:
     kinetic: FloatArray
     doubt: Doubt  # of the stored frames
     coordinate: FloatArray  # (steps, replicas), q if steered
-    is_intact: BoolArray  # (replicas,): no bond is broken at the end, but the moving hydrogen's
+    is_intact: BoolArray  # (replicas,): at the end, only the moving hydrogen has changed partners
 
     @property
     def temperature(self) -> float:
@@ -172,10 +172,13 @@ def run_dynamics(
             stored.append((step * settings.dt, state.positions, state.energies, kinetic))
             progress("Running dynamics", step, steps)
     times, positions, potential, kinetic = map(np.array, zip(*stored))
-    broken = bonded(molecule, start) & (stretches(molecule, positions[-1]) > BROKEN_BOND)
+    is_apart = stretches(molecule, positions[-1]) > BROKEN_BOND
+    broken = bonded(molecule, start) & is_apart
     if steering:
         hydrogen = steering.atoms[1]
-        broken[:, hydrogen] = broken[:, :, hydrogen] = False
+        # A hydrogen that flies off may have q > 0 too.
+        is_far = np.delete(is_apart[:, hydrogen], hydrogen, axis=1)
+        broken[:, hydrogen] = broken[:, :, hydrogen] = is_far.all(axis=1, keepdims=True)
     doubt = surface.doubt(positions)
     doubt.warn_if_common("of the trajectory")
     is_intact = np.count_nonzero(broken, axis=(1, 2)) == 0
