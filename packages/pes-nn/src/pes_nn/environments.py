@@ -8,7 +8,8 @@ from pes_core.domain import squared_distances
 from pes_data import BoolArray, FloatArray, IntArray
 from pes_nn.graph import pairs_within
 
-_REACH, _SHELLS = 3.0, np.linspace(0.8, 2.8, 6)  # Å
+_REACH = 3.0  # Å
+_SHELLS = np.linspace(0.8, 2.8, 6)  # Å
 _CLOSER = 0.85  # than the closest pair of those elements in the data
 
 

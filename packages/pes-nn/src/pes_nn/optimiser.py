@@ -8,7 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MOMENTUM, _MEMORY, _EVERY, _LARGEST_SIDE = 0.95, 0.99, 25, 512
+_MOMENTUM = 0.95
+_MEMORY = 0.99
+_EVERY = 25
+_LARGEST_SIDE = 512
 
 
 class Soap(torch.optim.Optimizer):

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pes_core import PermutationGroup
 from pes_core.learning import Fit, Scope, StudyLearner, Workbench
 from pes_data import Dataset
-from pes_nn.fitting import Invariants, fit_network
+from pes_nn.fitting import fit_network
 from pes_nn.recipe import Recipe
+from pes_nn.starting import Invariants
 
 _ENERGY_WEIGHT = 10.0
 _SMALL = 6  # atoms

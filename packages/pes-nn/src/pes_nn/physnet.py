@@ -11,7 +11,8 @@ from pes_nn.graph import Graph
 from pes_nn.layers import Embedding, Network, Output, envelope, shifted_softplus
 from pes_nn.wall import COULOMB
 
-_CHARGE_WEIGHT, _HIERARCHY_WEIGHT = 0.27, 2e-4  # the published weights, over that of the forces
+_CHARGE_WEIGHT = 0.27  # the published weight, over that of the forces
+_HIERARCHY_WEIGHT = 2e-4  # likewise
 
 
 def _dense(width: int) -> nn.Linear:

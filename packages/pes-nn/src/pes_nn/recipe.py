@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pes_data import InputError
 from pes_data.errors import require_positive
 
-_DEFAULT_MINUTES, _MOST_EPOCHS = 10.0, 2000
+_DEFAULT_MINUTES = 10.0
+_MOST_EPOCHS = 2000
 _CHOICES = {
     "schedule": ("linear", "plateau", "two-stage"),
     "optimiser": ("soap", "amsgrad"),

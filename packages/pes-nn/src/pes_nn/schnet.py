@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from pes_nn.graph import Graph
 from pes_nn.layers import Embedding, Network, envelope, shifted_softplus
 
-_GAUSSIANS, _WIDTH = 25, 0.4  # Å
+_GAUSSIANS = 25
+_WIDTH = 0.4  # Å
 
 
 class _TwoLayers(nn.Module):

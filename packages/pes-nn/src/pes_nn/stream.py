@@ -15,7 +15,9 @@ from pes_data.streaming import joined_parts
 from pes_nn.pairing import paired_order, systems_of
 
 Part = Callable[[], Dataset]
-_SAMPLE, _VALIDATION, _VALIDATION_SHARE = 20_000, 300, 0.05
+_SAMPLE = 20_000
+_VALIDATION = 300
+_VALIDATION_SHARE = 0.05
 
 
 @dataclass(frozen=True)

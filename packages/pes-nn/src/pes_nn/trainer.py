@@ -21,10 +21,15 @@ from pes_nn.processes import Processes
 from pes_nn.recipe import Recipe
 from pes_nn.stream import Stream
 
-KIND, FORMAT_VERSION = "training checkpoint", 1
+KIND = "training checkpoint"
+FORMAT_VERSION = 1
 CHECKPOINT_SECONDS = 20.0
-_WARM_UP, _FEWEST_BETWEEN, _MOST_BETWEEN = 40, 100, 1000  # steps
-_SECOND_STAGE, _RUNAWAY, _CLIP = 0.65, 1000.0, 10.0
+_WARM_UP = 40  # steps
+_FEWEST_BETWEEN = 100  # steps
+_MOST_BETWEEN = 1000  # steps
+_SECOND_STAGE = 0.65
+_RUNAWAY = 1000.0
+_CLIP = 10.0
 
 
 @dataclass

@@ -72,6 +72,13 @@ class TrueBarrier:
 def true_barrier(surface: Surface, system: Transfer, progress: Progress = silent) -> TrueBarrier:
     """Climb the relaxed scan of q to its top, find the saddle, and descend to both sides."""
     saddle = find_saddle(surface, _top_of_scan(surface, system, progress), _MAX_FORCE, progress)
+    return barrier_from(surface, saddle, system, progress)
+
+
+def barrier_from(
+    surface: Surface, saddle: StationaryPoint, system: Transfer, progress: Progress = silent
+) -> TrueBarrier:
+    """Descend from a saddle of the transfer to the minimum on each side."""
     mode = saddle.modes.vectors[0] / np.sqrt(surface.molecule.masses)[:, None]
     # Forces alone bring each side near its minimum, which spares most Hessians.
     sides = [
