@@ -17,7 +17,9 @@ from pes_data import Dataset, read
 from pes_hat.generate import SOLVATED_XTB
 from pes_sample import LabelStore, label
 
+# The first list helped to set one constant of the estimate, and the second set none.
 NEW = ["CCOC(=O)CN", "CCOCCO", "CC(N)C#N", "CC=CCO", "CSSCCN", "CCC(=O)CN", "CCC[N+](=O)[O-]"]
+OTHERS = ["CC(=O)OC(C)=O", "CCN=C=O", "CCNN", "CCOO", "CC1CO1", "CCC=NO", "CCSC(C)=O"]
 HOT = ["LEU", "ACE-SER-NME", "MET", "ACE-ASP-NME", "HIS", "GLY-LYS"]
 BAD = 1.5  # eV/Å
 GOOD = 0.75
@@ -57,6 +59,9 @@ def all_sets(tests, steered, folder):
         "own dynamics": label(load(SOLVATED_XTB), visited, store=store).data,
         "new molecules": Dataset.concatenate(
             [generated(folder / f"new-{i}", [name], 15) for i, name in enumerate(NEW)]
+        ),
+        "other new molecules": Dataset.concatenate(
+            [generated(folder / f"other-{i}", [name], 15) for i, name in enumerate(OTHERS)]
         ),
     }
 

@@ -40,3 +40,11 @@ def test_dynamics_are_checked_or_say_that_they_are_not(water, polynomial, shell)
     assert "not checked" in (shell.folder / "run.html").read_text()
     checked = shell.json(*run, "--check", "morse")
     assert 0 < checked["energy_error_range_ev"] < 0.05 and "warnings" not in checked
+
+
+def test_a_minimum_with_other_bonds_says_so(shell):
+    (shell.folder / "apart.xyz").write_text("2\n\nH 0 0 0\nF 0 0 1.3\n")
+    (shell.folder / "bound.xyz").write_text("2\n\nH 0 0 0\nF 0 0 1.0\n")
+    (warning,) = shell.json("pes", "opt", "morse", "apart.xyz", "-o", "a.xyz")["warnings"]
+    assert "H0–F1 has formed" in warning
+    assert "warnings" not in shell.json("pes", "opt", "morse", "bound.xyz", "-o", "b.xyz")

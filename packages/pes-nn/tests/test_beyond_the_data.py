@@ -150,3 +150,25 @@ def test_the_calculator_shows_the_errors_and_warns():
     atoms.positions *= 1.5
     with pytest.warns(DoubtWarning, match="outside the data"):
         atoms.get_forces()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_broken_bond_is_outside_however_far_the_atom_has_gone(kind):
+    broken = np.tile(SHAPE, (4, 1, 1))
+    broken[:, 1, 0] = [1.8, 3, 5, 60]
+    doubt = trained(kind).surface(WATER).doubt(broken)
+    assert doubt.is_outside.all() and doubt.force_errors.max() <= 10
+
+
+@pytest.mark.parametrize("kind", KINDS[:4])
+def test_a_lone_atom_is_outside(kind):
+    assert trained(kind).surface(Molecule([1])).outside(np.zeros((1, 3)))
+
+
+def test_only_formulas_that_the_data_add_up_to_have_a_zero_of_energy():
+    model = trained("mace")
+    dimer = Molecule([8, 1, 1] * 2)
+    assert not model.surface(dimer).doubt(np.vstack([SHAPE, SHAPE + 20])).is_doubtful
+    coverage = model.estimate.coverage
+    peroxide = np.array([1, 1, 0, 0])
+    assert coverage.doubt(peroxide, coverage.reaches[peroxide][None]).is_doubtful.all()

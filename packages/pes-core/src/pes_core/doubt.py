@@ -12,6 +12,7 @@ __all__ = ["Doubt", "DoubtWarning"]
 
 
 _COMMON = 0.25  # a share of geometries; in a fit's own data it is about 0.05
+_OFTEN_OUTSIDE = 0.02  # there it is under 0.01
 
 
 class DoubtWarning(UserWarning):
@@ -55,6 +56,10 @@ class Doubt:
             _warn(f"{what} lies outside the data that the surface was fitted to.")
         elif np.any(self.is_doubtful):
             _warn(f"{what} lies where the fit is less sure than on its data.")
+
+    def warn_if_often_outside(self, of_what: str) -> None:
+        if (share := np.mean(self.is_outside)) > _OFTEN_OUTSIDE:
+            _warn(f"The fit means nothing for {share:.0%} {of_what}, which is outside its data.")
 
     def warn_if_common(self, of_what: str) -> None:
         """Give a `DoubtWarning` if far more geometries are doubtful than in a fit's own data."""

@@ -24,6 +24,7 @@ __all__ = [
     "Side",
     "Species",
     "bond_lengths",
+    "changed_bonds",
     "fragment_name",
     "fragments_of",
     "groups_within",
@@ -62,6 +63,16 @@ def bonded(molecule: Molecule, positions: FloatArray) -> BoolArray:
     is_firm = is_pair & (stretch < FIRM_BOND)
     # The diagonals of a four-membered ring are as short as a stretched bond.
     return is_firm | (is_pair & (stretch < BOND) & ~(is_firm @ is_firm))
+
+
+def changed_bonds(molecule: Molecule, before: FloatArray, after: FloatArray) -> str:
+    """Name the bonds that have clearly broken or formed between two structures, if any."""
+    texts = []
+    for word, near, far in (("broken", before, after), ("formed", after, before)):
+        is_changed = (stretches(molecule, near) < FIRM_BOND) & (stretches(molecule, far) > BOND)
+        for i, j in np.argwhere(np.triu(is_changed)).tolist():
+            texts.append(f"{molecule.symbols[i]}{i}–{molecule.symbols[j]}{j} has {word}")
+    return ", ".join(texts)
 
 
 def hot_bond_reach(molecule: Molecule) -> FloatArray:

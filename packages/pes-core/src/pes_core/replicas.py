@@ -180,6 +180,7 @@ def run_dynamics(
         is_far = np.delete(is_apart[:, hydrogen], hydrogen, axis=1)
         broken[:, hydrogen] = broken[:, :, hydrogen] = is_far.all(axis=1, keepdims=True)
     doubt = surface.doubt(positions)
+    doubt.warn_if_often_outside(f"of the trajectory of {molecule.formula}")
     doubt.warn_if_common(f"of the trajectory of {molecule.formula}")
     is_intact = np.count_nonzero(broken, axis=(1, 2)) == 0
     return Replicas(

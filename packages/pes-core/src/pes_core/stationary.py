@@ -133,7 +133,7 @@ def _find(
             surface.require_inside(one_geometry(surface, start), "The starting geometry")
             raise
         surface.require_inside(positions, f"The search for a {name} ended at a geometry that")
-        point = describe(surface, positions)
+        point = _described(surface, positions)
         if point.index == index:
             return point
         if point.index < index:
@@ -149,6 +149,10 @@ def _find(
 def describe(surface: Surface, positions: FloatArray) -> StationaryPoint:
     """Return the energy, Hessian and modes at a geometry as it is."""
     surface.require_inside(positions, "The geometry")
+    return _described(surface, positions)
+
+
+def _described(surface: Surface, positions: FloatArray) -> StationaryPoint:
     energy, forces = surface.energy_and_forces(positions)
     hessian = surface.hessian(positions)
     modes = modes_from_hessian(surface.molecule, positions, hessian, surface.is_free)

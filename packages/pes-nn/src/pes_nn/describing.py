@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pes_data import Dataset, FloatArray
+from pes_data import Dataset, FloatArray, IntArray
 from pes_nn.composition import Composition
+from pes_nn.coverage import Coverage
 from pes_nn.error_estimate import Described, ErrorEstimate, Novelty
 from pes_nn.graph import Graph
 from pes_nn.layers import Network
@@ -64,7 +65,19 @@ def estimate_errors(
             yield found.described, (found.gradients + batch.forces).norm(dim=1).cpu().numpy()
 
     n_elements = len(composition.elements)
-    novelty = Novelty.of((described for described, _ in parts(training)), n_elements)
+    atoms: list[tuple[IntArray, FloatArray]] = []
+
+    def noted() -> Iterator[Described]:
+        for described, _ in parts(training):
+            atoms.append((described.kinds, described.nearest))
+            yield described
+
+    novelty = Novelty.of(noted(), n_elements)
     seen = (described for described, _ in parts(judged))
     unseen, errors = zip(*parts(validation))
-    return ErrorEstimate.calibrated(novelty, seen, unseen, np.concatenate(errors), n_elements)
+    estimate = ErrorEstimate.calibrated(novelty, seen, unseen, np.concatenate(errors), n_elements)
+    if not network.cutoff:
+        return estimate
+    atoms += [(described.kinds, described.nearest) for described in unseen]
+    formulas = np.array([composition.counts(one)[:n_elements] for one in training.molecules])
+    return replace(estimate, coverage=Coverage.of(atoms, formulas))

@@ -22,11 +22,15 @@ from pes_core import Doubt
 from pes_core.threads import serial_blas
 from pes_data import FloatArray, InputError, IntArray
 from pes_data.container import Record
+from pes_nn.coverage import Coverage, neighbour_distances
 
 KIND = "error estimate"
 FORMAT_VERSION = 1
 _RIDGE = 1e-5  # of the mean variance
 _NEIGHBOURS_SHARE = 0.6  # of the blend's logarithm, as fitted for acetylacetone and for peptides
+# Flags take less of them, which would hide one new atom among familiar ones, as in an ester.
+_SHARE_FOR_FLAGS = 0.3
+_UNKNOWN = 10.0  # eV/Å, the largest error that is stated
 _FADING = 0.8  # Å, over which a neighbour's weight falls by e
 _OWN_WEIGHT = 1e-3  # among them, for an atom that has none
 _USUAL_POWER = 1.0  # of the blend, to which few validation frames are drawn
@@ -59,14 +63,18 @@ class Described(NamedTuple):
     def on_atoms(self, of_rows: FloatArray) -> FloatArray:
         return of_rows if self.is_by_atom else np.repeat(of_rows, self.sizes)
 
-    def blended(self, novelties: FloatArray) -> FloatArray:
+    def blended(self, novelties: FloatArray, share: float) -> FloatArray:
         """Return each atom's geometric mean with the root mean square of its neighbours'."""
         centres, others = self.pairs.ravel(), self.pairs[::-1].ravel()
         weights = np.tile(np.exp(-self.lengths / _FADING), 2)
         squares = novelties**2
         sums = np.bincount(centres, weights * squares[others], len(squares)) + _OWN_WEIGHT * squares
         around = sums / (np.bincount(centres, weights, len(squares)) + _OWN_WEIGHT)
-        return novelties ** (1 - _NEIGHBOURS_SHARE) * around ** (_NEIGHBOURS_SHARE / 2)
+        return novelties ** (1 - share) * around ** (share / 2)
+
+    @property
+    def nearest(self) -> FloatArray:
+        return neighbour_distances(self.pairs, self.lengths, len(self.kinds))
 
     def largest(self, of_atoms: FloatArray) -> FloatArray:
         return np.maximum.reduceat(of_atoms, np.cumsum(self.sizes) - self.sizes)
@@ -129,6 +137,7 @@ class ErrorEstimate:
     factors: FloatArray  # (elements,), eV/Å if `is_calibrated`
     is_calibrated: bool  # the validation frames had forces
     doubtful_above: float  # in the units of `factors`, for a frame's worst atom
+    coverage: Coverage | None = None  # of a local network
 
     @classmethod
     def calibrated(
@@ -140,7 +149,9 @@ class ErrorEstimate:
         n_elements: int,
     ) -> "ErrorEstimate":
         """`force_errors` (atoms,) are the lengths on the validation atoms, or NaN if unknown."""
-        unseen = np.concatenate([part.blended(novelty(part)) for part in validation])
+        unseen = np.concatenate(
+            [part.blended(novelty(part), _NEIGHBOURS_SHARE) for part in validation]
+        )
         kinds = np.concatenate([part.kinds for part in validation])
         is_known = force_errors > 0
         power, factors = _USUAL_POWER, np.ones(n_elements)
@@ -150,9 +161,8 @@ class ErrorEstimate:
             )
 
         def worst(part: Described, left_out: bool) -> FloatArray:
-            return part.largest(
-                factors[part.kinds] * part.blended(novelty(part, left_out)) ** power
-            )
+            blend = part.blended(novelty(part, left_out), _SHARE_FOR_FLAGS)
+            return part.largest(factors[part.kinds] * blend**power)
 
         # Few validation frames would set the level by chance, and training frames set it too low.
         levels = [
@@ -162,11 +172,23 @@ class ErrorEstimate:
         return cls(novelty, power, factors, bool(is_known.any()), max(levels))
 
     def doubt(self, frames: Described) -> Doubt:
-        """For frames of one size."""
-        errors = self.factors[frames.kinds] * frames.blended(self.novelty(frames)) ** self.power
-        errors = np.nan_to_num(errors, nan=np.inf).reshape(len(frames.sizes), -1)
-        excess = errors.max(axis=1) / self.doubtful_above
-        return Doubt(excess > _OUTSIDE, excess > 1, errors if self.is_calibrated else None)
+        """For frames of one molecule."""
+        novelties = self.novelty(frames)
+        shape = len(frames.sizes), frames.sizes[0]
+
+        def expected(share: float) -> FloatArray:
+            errors = self.factors[frames.kinds] * frames.blended(novelties, share) ** self.power
+            return np.nan_to_num(errors, nan=np.inf).reshape(shape)
+
+        excess = expected(_SHARE_FOR_FLAGS).max(axis=1) / self.doubtful_above
+        errors = np.minimum(expected(_NEIGHBOURS_SHARE), _UNKNOWN) if self.is_calibrated else None
+        doubt = Doubt(excess > _OUTSIDE, excess > 1, errors)
+        if self.coverage is None:
+            return doubt
+        uncovered = self.coverage.doubt(
+            frames.kinds[: shape[1]], frames.nearest.reshape(*shape, -1)
+        )
+        return Doubt.of_parts([doubt, uncovered])
 
     def to_record(self) -> Record:
         meta = {name: getattr(self, name) for name in ("power", "is_calibrated", "doubtful_above")}
@@ -175,6 +197,8 @@ class ErrorEstimate:
             "counts": self.novelty.counts,
             "factors": self.factors,
         }
+        if self.coverage:
+            arrays |= vars(self.coverage)
         return Record(KIND, FORMAT_VERSION, meta, arrays)
 
     @classmethod
@@ -184,7 +208,8 @@ class ErrorEstimate:
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise InputError("holds an error estimate that is not finite.")
         novelty = Novelty(arrays["whiteners"], arrays["counts"])
-        return cls(novelty, factors=arrays["factors"], **record.meta)
+        coverage = Coverage(arrays["reaches"], arrays["formulas"]) if "reaches" in arrays else None
+        return cls(novelty, factors=arrays["factors"], coverage=coverage, **record.meta)
 
 
 def _whitened(lower: Tensor, rows: Tensor) -> Tensor:

@@ -122,11 +122,19 @@ class NeuralSurface(Surface):
     def _doubt(self, batch: FloatArray) -> Doubt:
         if self._model.estimate is None:
             return super()._doubt(batch)
+        if self._is_known_atom:
+            return Doubt(*np.zeros((2, len(batch)), bool), np.zeros((len(batch), 1)))
         own = self._estimated(batch)
         outside = self._outside(batch) if self._model.scope else own.is_outside.copy()
         if self._start and outside.any():
             outside[outside] = self._start.outside(batch[outside])
         return Doubt(outside, own.is_doubtful | outside, own.force_errors)
+
+    @property
+    def _is_known_atom(self) -> bool:
+        composition, molecule = self._model.composition, self.molecule
+        is_atom = molecule.n_atoms == 1 and not molecule.charge
+        return is_atom and bool(np.isfinite(composition.lone[composition.kinds(molecule)]).all())
 
     @cached_property
     def _start(self) -> Surface | None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from pes_cli.console import note, progress_bars, show
+from pes_cli.console import caution, note, progress_bars, show
 from pes_cli.options import (
     GeometryFile,
     GeometryOptions,
@@ -39,6 +39,7 @@ def opt(
     """
     from pes_cli.views import joins
     from pes_core import find_minimum, find_saddle
+    from pes_core.fragments import changed_bonds
     from pes_data import Frame, write
     from pes_data.io import check_output
 
@@ -49,6 +50,8 @@ def opt(
     with progress_bars() as progress:
         point = (find_saddle if saddle else find_minimum)(surface, positions, progress=progress)
         write(output, Frame(surface.molecule, point.positions, point.energy))
+        if not saddle and (changes := changed_bonds(surface.molecule, positions, point.positions)):
+            caution(f"The minimum has other bonds than the start: {changes}.")
         joined = joins.keys(surface, point, progress) if saddle else None
     _show(point, as_json, report, joined)
 
