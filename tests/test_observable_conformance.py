@@ -26,6 +26,7 @@ from pes_pip import PolynomialLearner, ReactivePolynomialLearner
 from pes_qct import CollisionObservable, Conditions, run_trajectories
 from pes_rates import RateObservable, find_reaction, isotope_effect, rate_constants
 from pes_sample import run_study
+from pes_vpt import SpectrumObservable, anharmonic_spectrum
 
 LIBRARIES = sorted(path.name for path in Path(__file__).parents[1].glob("packages/*/src/pes_*"))
 # Observables that have no case, and why.
@@ -135,6 +136,16 @@ def cross_section(trial, count=2000, dt=None):
     return Outcome(*done.cross_section())
 
 
+def spectrum(trial):
+    found = anharmonic_spectrum(load("morse").surface(trial.molecule), trial.positions)
+    return Outcome(found.fundamentals / WAVENUMBER, found.fundamental_errors / WAVENUMBER)
+
+
+def spectrum_with_short_steps(trial):
+    with patch("pes_vpt.force_field._STEPS", (0.003,)):
+        return spectrum(trial)
+
+
 def studied(observable, learner, high, trial, **options):
     """Run a study with less of the sampling that its budget does not bound."""
     with (
@@ -203,6 +214,14 @@ def collision_study(trial, budget=300, **options):
     return of_rates(found.rates, found.errors)
 
 
+def spectrum_study(trial, budget=12, **options):
+    learner = Corrected(KernelLearner(), load("morse"))
+    high = load("morse,depth=5.5")
+    study = studied(SpectrumObservable(trial.start), learner, high, trial, budget=budget, **options)
+    found = study.result
+    return Outcome(found.fundamentals / WAVENUMBER, found.fundamental_errors / WAVENUMBER)
+
+
 def study_case(compute, start, tighter, **fields):
     """Which points a study takes depends on its input, so only its error bar binds."""
     return ObservableCase(
@@ -241,6 +260,14 @@ METHODS = {
         tighter=partial(zero_point, walkers=2000, steps=2000, dt=0.1),
         begun=stopped_walk,
         isotope_ratios=ratio_of(zero_point),
+    ),
+    "spectrum": ObservableCase(
+        spectrum,
+        TRIANGLE,
+        largest_error=1,
+        tolerance=0.01,
+        tighter=spectrum_with_short_steps,
+        isotope_ratios=ratio_of(spectrum),
     ),
     "splitting": ObservableCase(
         splitting,
@@ -289,6 +316,7 @@ STUDIES = {
     CorrectedZeroPoint: study_case(
         corrected_zero_point_study, HYDROXYL, {"budget": 12}, largest_error=20
     ),
+    SpectrumObservable: study_case(spectrum_study, TRIANGLE, {"budget": 16}, largest_error=5),
     SplittingObservable: study_case(splitting_study, TRADING, {"budget": 16}, largest_error=0.1),
     RateObservable: study_case(
         rate_study,

@@ -17,6 +17,7 @@ from pes_data import Frame, InputError, Molecule
 from pes_instanton import gradients_for_instanton_rates, gradients_for_splitting
 from pes_instanton.observable import MAX_ATOMS
 from pes_rates import RateObservable, gradients_for_rates
+from pes_vpt import SpectrumObservable, gradients_for_spectrum
 
 if TYPE_CHECKING:
     from pes_cli.commands.paths import InstantonOptions
@@ -39,6 +40,17 @@ def advise_on_splitting(
     if surface.is_free and 3 <= n_atoms <= MAX_ATOMS:
         note("A study finds the splitting from about 50 points:")
         _offer("pes-tunnel", file, "--high", name, *as_arguments(settings, geometry))
+
+
+def advise_on_spectrum(surface: Surface, name: str, file: Path, geometry: GeometryOptions) -> None:
+    if not surface.is_high_level:
+        return
+    n_atoms = surface.molecule.n_atoms
+    note(_cost(gradients_for_spectrum(n_atoms), name, surface, n_atoms))
+    if surface.is_free and 3 <= n_atoms <= SpectrumObservable.max_atoms:
+        note(f"A study finds the spectrum from up to {SpectrumObservable.budget} points:")
+        options = as_arguments(geometry)
+        _offer("pes", "freq", _CHEAP_LEVEL, file, "--anharmonic", "--high", name, *options)
 
 
 @dataclass

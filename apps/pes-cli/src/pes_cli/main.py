@@ -6,6 +6,7 @@ from pes_cli.commands import (
     datasets,
     dmc,
     errors,
+    frequencies,
     md,
     outside,
     paths,
@@ -29,7 +30,7 @@ app.add_typer(fit, name="fit", cls=FitGroup)
 command(app, "test", errors.test)
 command(app, "compare", compare.compare)
 command(app, "opt", stationary.opt)
-command(app, "freq", stationary.freq)
+command(app, "freq", frequencies.freq)
 command(app, "path", paths.path)
 command(app, "md", md.md)
 command(app, "dmc", dmc.dmc)

@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.calculators.calculator import BaseCalculator, CalculationFailed, Calculator, all_changes
+from ase.calculators.calculator import (
+    BaseCalculator,
+    CalculationFailed,
+    Calculator,
+    PropertyNotImplementedError,
+    all_changes,
+)
 
 from pes_core.errors import EvaluationError
 from pes_core.potential import Potential
@@ -140,6 +146,7 @@ class _AseSurface(Surface):
             molecule = molecule.in_state(State(molecule.charge, molecule.multiplicity))
         super().__init__(molecule.settled())
         self.has_forces = "forces" in calculator.implemented_properties
+        self.has_dipole = "dipole" in calculator.implemented_properties
         self._atoms = to_atoms(molecule, np.zeros((molecule.n_atoms, 3)))
         self._atoms.calc = calculator
 
@@ -159,3 +166,15 @@ class _AseSurface(Surface):
             return super()._energy_and_forces(batch)
         energies, forces = zip(*(self._evaluate(positions, True) for positions in batch))
         return np.array(energies, dtype=float), np.array(forces, dtype=float)
+
+    def _dipole(self, batch: FloatArray) -> FloatArray:
+        if not self.has_dipole:
+            return super()._dipole(batch)
+        return np.array([self._dipole_at(positions) for positions in batch], dtype=float)
+
+    def _dipole_at(self, positions: FloatArray) -> FloatArray:
+        self._evaluate(positions, False)
+        try:
+            return self._atoms.get_dipole_moment()
+        except PropertyNotImplementedError:  # Some list dipoles that only certain settings give.
+            return np.full(3, np.nan)

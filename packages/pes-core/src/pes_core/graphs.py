@@ -15,6 +15,7 @@ import networkx as nx
 import numpy as np
 from ase.data import atomic_masses
 
+from pes_core.symmetry import PermutationGroup
 from pes_core.torsions import Bond, bond
 from pes_data import IntArray, Molecule
 from pes_data.elements import common_mass, symbol
@@ -28,6 +29,7 @@ __all__ = ["Graph", "kinds_of", "renumbered"]
 _KEPT = 0
 _BROKEN = 1
 _MADE = 2
+_MOST_LAYINGS = 200  # that serve as generators of the symmetry
 _ROUNDS = 4  # of colouring: atoms are told apart by what lies within so many bonds
 
 
@@ -122,6 +124,15 @@ class Graph:
                 for atoms, image in zip(permuted, images):
                     order[atoms] = image
                 yield order.copy()
+
+    def symmetry(self, within: PermutationGroup) -> PermutationGroup:
+        """Return permutations of `within` that keep the bonds."""
+        twins = np.arange(len(self.kinds))
+        for atoms in self.twins:
+            twins[atoms] = atoms[0]
+        layings = itertools.islice(self.layings_on(self), _MOST_LAYINGS)
+        moves = [*PermutationGroup.of_like(twins).generators, *layings]
+        return PermutationGroup(len(self.kinds), [move for move in moves if move in within])
 
     def is_like(self, other: "Graph") -> bool:
         return next(self.layings_on(other), None) is not None

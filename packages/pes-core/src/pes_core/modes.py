@@ -40,6 +40,19 @@ class NormalModes:
         `softest` (eV), since a straight line does not follow a soft mode far."""
         return QUANTUM / np.sqrt(2 * np.maximum(np.abs(self.quanta), softest))
 
+    @property
+    def motions(self) -> FloatArray:
+        """How the atoms move in each mode, (n_modes, n_atoms, 3), each of unit length."""
+        return self.amplitudes_for(1.0)[:, None, None] * self._unweighted
+
+    @property
+    def _unweighted(self) -> FloatArray:
+        return self.vectors / np.sqrt(self.molecule.masses)[:, None]
+
+    def amplitudes_for(self, length: float) -> FloatArray:
+        """Return each mode's amplitude, in √u Å, at which the atoms have moved by `length` (Å)."""
+        return length / np.linalg.norm(self._unweighted, axis=(1, 2))
+
     def displaced(self, amplitudes: FloatArray) -> FloatArray:
         """Return positions (..., n_atoms, 3) for amplitudes (..., n_modes) in √u Å."""
         shifts = np.tensordot(amplitudes, self.vectors, axes=1)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pes_core.fragments import Side
-from pes_core.modes import QUANTUM, internal_basis
+from pes_core.modes import QUANTUM
+from pes_core.rotation import Rotor
 from pes_data import FloatArray, InputError
-from pes_data.geometry import centred
 from pes_data.units import BOLTZMANN, HBAR, WAVENUMBER
 
 __all__ = [
@@ -42,13 +42,9 @@ def log_translation(mass: float, temperatures: FloatArray) -> FloatArray:
 def log_rotation(
     masses: FloatArray, positions: FloatArray, temperatures: FloatArray, n_axes: int | None = None
 ) -> FloatArray:
-    if n_axes is None:
-        n_axes = positions.size - 3 - internal_basis(positions, masses).shape[1]
-    arms = centred(positions, masses)
-    spread = arms.T * masses @ arms
-    moments = np.linalg.eigvalsh(np.trace(spread) * np.eye(3) - spread)[3 - n_axes :]
-    each = np.log(2 * np.outer(BOLTZMANN * temperatures, moments) / QUANTUM**2).sum(axis=1)
-    return (each + (n_axes == 3) * np.log(np.pi)) / 2
+    constants = Rotor.of(masses, positions, n_axes).constants
+    each = np.log(np.outer(BOLTZMANN * temperatures, 1 / constants)).sum(axis=1)
+    return (each + (len(constants) == 3) * np.log(np.pi)) / 2
 
 
 def log_vibration(

@@ -74,6 +74,13 @@ class PermutationGroup:
     def order(self) -> int:
         return self._full_order if self.is_full else len(self._listed)
 
+    def has_at_most(self, count: int) -> bool:
+        """Unlike `order`, this answers for a group that is too large to list."""
+        try:
+            return self.order <= count
+        except InputError:
+            return False
+
     @cached_property
     def _listed(self) -> dict[tuple[int, ...], None]:
         frontier = [tuple(range(self.n_atoms))]

@@ -6,12 +6,14 @@ from pes_dmc.cuts import telling_coordinates
 from pes_dmc.few_points import QUICK_DIFFUSION, CorrectedZeroPoint
 from pes_dmc.node import Node
 from pes_dmc.observable import ZeroPoint, ZeroPointObservable
+from pes_dmc.rotation import AveragedRotor, averaged_rotor
 from pes_dmc.run import State, diffuse, excitation
 from pes_dmc.settings import Settings
 from pes_dmc.wavefunction import Histogram, Wavefunction
 
 __all__ = [
     "QUICK_DIFFUSION",
+    "AveragedRotor",
     "CorrectedZeroPoint",
     "Correction",
     "Histogram",
@@ -21,6 +23,7 @@ __all__ = [
     "Wavefunction",
     "ZeroPoint",
     "ZeroPointObservable",
+    "averaged_rotor",
     "diffuse",
     "excitation",
     "explore",

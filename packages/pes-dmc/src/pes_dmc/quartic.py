@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, islice
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,6 @@ _MOST_TERMS = 1500
 _MONOMIALS_FOR_EACH_TERM = 12  # at most, since they decide the time of a step
 _BOND = 1.3  # times a single bond's length
 _OFTEN = 0.1  # of the walkers
-_MOST_LAYINGS = 200
 # What a monomial's rank loses for each factor and for each atom, beside ln of its distances in Å.
 _PER_FACTOR = 1.0
 _PER_ATOM = 0.5
@@ -103,12 +102,7 @@ def _symmetry(surface: Surface, distances: FloatArray) -> PermutationGroup:
     pairs = atom_pairs(molecule.n_atoms)
     is_bond = np.mean(distances < _BOND * bond_lengths(molecule)[pairs], axis=0) > _OFTEN
     graph = Graph.of(molecule, [(i, j) for i, j in np.transpose(pairs)[is_bond].tolist()])
-    twins = np.arange(molecule.n_atoms)
-    for atoms in graph.twins:
-        twins[atoms] = atoms[0]
-    layings = islice(graph.layings_on(graph), _MOST_LAYINGS)
-    moves = [*PermutationGroup.of_like(twins).generators, *layings]
-    return PermutationGroup(molecule.n_atoms, [move for move in moves if move in group])
+    return graph.symmetry(group)
 
 
 def _nearest_terms(

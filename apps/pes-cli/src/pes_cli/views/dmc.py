@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pes_cli.console import Rows
+from pes_cli.views.harmonic import constants_text, distinct_constants
 from pes_core.coordinates import Coordinate
 from pes_data.units import ATOMIC_TIME, WAVENUMBER
-from pes_dmc import State, telling_coordinates
+from pes_dmc import State, averaged_rotor, telling_coordinates
 
 if TYPE_CHECKING:
     from pes_cli.report import Report
@@ -18,6 +19,7 @@ _MAX_CUTS = 12
 
 def keys(state: State) -> dict[str, Any]:
     settings, molecule = state.settings, state.wavefunction.molecule
+    rotor = averaged_rotor(state)
     return {
         "formula": molecule.formula,
         "charge": molecule.charge,
@@ -29,6 +31,8 @@ def keys(state: State) -> dict[str, Any]:
         "population_bias_cm1": state.population_bias / WAVENUMBER,
         "harmonic_zpe_cm1": state.minimum.modes.zero_point_energy / WAVENUMBER,
         "minimum_energy_ev": state.minimum.energy,
+        "rotational_constants_cm1": rotor and distinct_constants(rotor.constants),
+        "rotational_constant_errors_cm1": rotor and distinct_constants(rotor.errors),
         "outside_share": state.outside_share,
         "guided": settings.guided,
         "guide_failure": state.guide_failure,
@@ -67,6 +71,9 @@ def table(result: dict[str, Any]) -> Rows:
         ("steps", "{steps:,} of {dt_au:g} a.u., the first {equilibration_steps:,} discarded"),
         ("outside the data", "{outside_share:.2%} of |ψ|²"),
     ]
+    if constants := result["rotational_constants_cm1"]:
+        text = constants_text(constants, result["rotational_constant_errors_cm1"])
+        rows.insert(3, ("rotational constants / cm⁻¹", text))
     if result["guide_failure"]:
         rows.append(("trial function dropped", "{guide_failure}"))
     if "splitting_cm1" in result:

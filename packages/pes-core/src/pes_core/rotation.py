@@ -1,0 +1,42 @@
+"""A molecule as a rigid rotor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pes_core.modes import QUANTUM, internal_basis
+from pes_data import FloatArray
+from pes_data.geometry import centred
+
+__all__ = ["Rotor", "inertia_between"]
+
+
+@dataclass(frozen=True)
+class Rotor:
+    """The principal axes about which a molecule turns: three, or two if it is linear."""
+
+    arms: FloatArray  # (n_atoms, 3), Å from the centre of mass
+    moments: FloatArray  # (n_axes,), u Å², ascending
+    axes: FloatArray  # (n_axes, 3)
+
+    @classmethod
+    def of(cls, masses: FloatArray, positions: FloatArray, n_axes: int | None = None) -> "Rotor":
+        if n_axes is None:
+            n_axes = positions.size - 3 - internal_basis(positions, masses).shape[1]
+        arms = centred(positions, masses)
+        moments, axes = np.linalg.eigh(inertia_between(masses, arms, arms))
+        return cls(arms, moments[3 - n_axes :], axes.T[3 - n_axes :])
+
+    @property
+    def constants(self) -> FloatArray:
+        """ħ²/2I in eV about each axis: A, B and C, or B twice."""
+        return QUANTUM**2 / (2 * self.moments)
+
+
+def inertia_between(masses: FloatArray, first: FloatArray, second: FloatArray) -> FloatArray:
+    """Return Σ m (a·b − a bᵀ), (..., 3, 3), for two sets of arms (..., n_atoms, 3).
+
+    Of one set with itself, this is the inertia tensor.
+    """
+    spread = (masses[:, None] * first).mT @ second
+    return np.trace(spread, axis1=-2, axis2=-1)[..., None, None] * np.eye(3) - spread

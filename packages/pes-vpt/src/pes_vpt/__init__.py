@@ -1,0 +1,23 @@
+"""Anharmonic spectra, by second-order vibrational perturbation theory."""
+
+from pes_vpt.observable import SpectrumObservable
+from pes_vpt.spectrum import (
+    Band,
+    Resonance,
+    Spectrum,
+    anharmonic_spectrum,
+    gradients_for_spectrum,
+    require_size,
+    spectrum_at,
+)
+
+__all__ = [
+    "Band",
+    "Resonance",
+    "Spectrum",
+    "SpectrumObservable",
+    "anharmonic_spectrum",
+    "gradients_for_spectrum",
+    "require_size",
+    "spectrum_at",
+]

@@ -1,0 +1,214 @@
+"""The anharmonic spectrum of a minimum."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pes_core import Progress, StationaryPoint, Surface, find_minimum
+from pes_core.infrared import dipole_slopes, intensities
+from pes_core.progress import silent
+from pes_data import FloatArray, InputError, Molecule
+from pes_data.units import WAVENUMBER
+from pes_vpt.floppy import Verdict, judge
+from pes_vpt.force_field import force_field
+from pes_vpt.hamiltonian import EffectiveHamiltonian
+from pes_vpt.polyads import Level, Polyads, Quanta
+from pes_vpt.resonances import fermi_gaps, find_resonances
+from pes_vpt.rotation import RotationalCoupling
+
+MAX_ATOMS = 40
+_SAME_LEVEL = 0.3 * WAVENUMBER
+
+
+@dataclass(frozen=True)
+class Band:
+    """A transition from the ground state to one level, or to several that are degenerate."""
+
+    modes: Quanta  # one for each quantum; degenerate modes go by the first of them
+    energy: float  # eV
+    error: float  # eV
+    degeneracy: int
+    share: float  # of the level, that the state in its name has
+    intensity: float | None  # km/mol, from its share in the fundamentals
+
+
+@dataclass(frozen=True)
+class Resonance:
+    """One quantum of `mode` against the two of `partners`; degenerate modes go by their first."""
+
+    mode: int
+    partners: tuple[int, int]
+    gap: float  # eV, of the harmonic partners above the mode
+    coupling: float  # eV, the matrix element
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Standard deviations in eV. They never cover the theory, or the level."""
+
+    levels: dict[Quanta, float]
+    zero_point_energy: float
+    rotational_constants: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """All energies are in eV. What is too floppy for the theory is NaN, or is left out of lists."""
+
+    minimum: StationaryPoint
+    hamiltonian: EffectiveHamiltonian
+    dipole_slopes: FloatArray | None = None  # (n_modes, 3), e/√u
+    fit_errors: Uncertainty | None = None  # of a study
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge(self.hamiltonian)
+
+    @property
+    def floppy_modes(self) -> dict[int, str]:
+        """The modes that get no number, each with the reason."""
+        return self.verdict.reasons
+
+    @cached_property
+    def _polyads(self) -> Polyads:
+        return Polyads(self.hamiltonian)
+
+    @cached_property
+    def single_levels(self) -> list[Level]:
+        """The levels of one quantum, whether or not they can be trusted."""
+        return self._polyads.levels(1)
+
+    @cached_property
+    def double_levels(self) -> list[Level]:
+        """The same for two quanta."""
+        return self._polyads.levels(2)
+
+    @property
+    def fundamentals(self) -> FloatArray:
+        """One for each harmonic mode, in their order."""
+        return self._if_sound([level.energy for level in self.single_levels])
+
+    @property
+    def fundamental_errors(self) -> FloatArray:
+        return self._if_sound([self._error(level) for level in self.single_levels])
+
+    def _if_sound(self, values: list[float]) -> FloatArray:
+        is_floppy = np.isin(np.arange(len(values)), list(self.floppy_modes))
+        return np.where(is_floppy, np.nan, values)
+
+    @property
+    def fundamental_bands(self) -> list[Band]:
+        return list(self._bands(self.single_levels))
+
+    @property
+    def overtones(self) -> list[Band]:
+        bands = (band for band in self._bands(self.double_levels) if len(set(band.modes)) == 1)
+        return [band for band in bands if self.verdict.has_overtone[band.modes[0]]]
+
+    @property
+    def combinations(self) -> list[Band]:
+        return [band for band in self._bands(self.double_levels) if len(set(band.modes)) == 2]
+
+    @property
+    def zero_point_energy(self) -> float:
+        return self.hamiltonian.zero_point_energy if self.verdict.has_ground_state else np.nan
+
+    @property
+    def rotational_constants(self) -> FloatArray:
+        """Of the ground state, about the minimum's axes: A, B and C, or B twice if it is linear."""
+        constants = self.hamiltonian.rotation.of_ground_state(self.hamiltonian.field)
+        return constants if self.verdict.has_ground_state else np.nan * constants
+
+    @property
+    def resonances(self) -> list[Resonance]:
+        hamiltonian = self.hamiltonian
+        leaders = hamiltonian.field.oscillators.leaders
+        gaps = fermi_gaps(hamiltonian.quanta)
+        found = []
+        for i, j, k in np.unique(leaders[np.argwhere(hamiltonian.is_resonant)], axis=0).tolist():
+            if i <= j:
+                block = hamiltonian.vertices[leaders == i][:, leaders == j, k]
+                coupling = float(np.sqrt(np.sum(block**2) / (1 + (i == j))))
+                found.append(Resonance(k, (i, j), float(gaps[i, j, k]), coupling))
+        return sorted(found, key=lambda resonance: resonance.mode)
+
+    def with_dipoles(self, surface: Surface) -> "Spectrum":
+        """Return the spectrum with intensities, if `surface` has dipoles."""
+        return replace(self, dipole_slopes=dipole_slopes(surface, self.minimum.modes))
+
+    def _error(self, level: Level) -> float:
+        field, modes = self.hamiltonian.field, list(level.quanta)
+        shift = level.energy - self.hamiltonian.quanta[modes].sum()
+        fit = self.fit_errors.levels[level.quanta] if self.fit_errors else 0.0
+        return math.hypot(field.noise[modes].sum(), field.truncation * shift, fit)
+
+    def _name(self, state: Quanta) -> Quanta:
+        return tuple(self.hamiltonian.field.oscillators.leaders[list(state)].tolist())
+
+    def _bands(self, levels: list[Level]) -> Iterator[Band]:
+        sound = [one for one in levels if self.floppy_modes.keys().isdisjoint(one.quanta)]
+        alike: list[Level] = []
+        for level in sorted(sound, key=lambda one: (self._name(one.quanta), one.energy)):
+            if alike and not self._are_degenerate(alike[-1], level):
+                yield self._band(alike)
+                alike = []
+            alike.append(level)
+        if alike:
+            yield self._band(alike)
+
+    def _are_degenerate(self, lower: Level, upper: Level) -> bool:
+        is_same_name = self._name(lower.quanta) == self._name(upper.quanta)
+        return is_same_name and upper.energy - lower.energy < _SAME_LEVEL
+
+    def _band(self, levels: list[Level]) -> Band:
+        name = self._name(levels[0].quanta)
+        intensity = None
+        if self.dipole_slopes is not None:
+            singles = [(mode,) for mode in range(len(self.dipole_slopes))]
+            amplitudes = [[level.mixture.get(one, 0.0) for one in singles] for level in levels]
+            intensity = float(intensities(np.array(amplitudes) @ self.dipole_slopes).sum())
+        energy = float(np.mean([level.energy for level in levels]))
+        error = max(map(self._error, levels))
+        return Band(name, energy, error, len(levels), levels[0].share, intensity)
+
+
+def anharmonic_spectrum(
+    surface: Surface, start: FloatArray, progress: Progress = silent
+) -> Spectrum:
+    """Find the minimum nearest to `start` (n_atoms, 3), and its levels of one and two quanta."""
+    require_size(surface.molecule)
+    minimum = find_minimum(surface, start, progress=progress)
+    return spectrum_at(surface, minimum, progress).with_dipoles(surface)
+
+
+def spectrum_at(
+    surface: Surface, minimum: StationaryPoint, progress: Progress = silent
+) -> Spectrum:
+    """Return the spectrum about a given minimum, without intensities."""
+    require_size(surface.molecule)
+    if minimum.index:
+        raise InputError(
+            "An anharmonic spectrum needs a minimum, but this geometry has an imaginary frequency "
+            f"of {-minimum.modes.wavenumbers[0]:.0f}i cm⁻¹. Optimise it first."
+        )
+    if not len(minimum.modes.quanta):
+        raise InputError("A single atom has no vibrations.")
+    field = force_field(surface, minimum.modes, progress)
+    rotation = RotationalCoupling.of(field.oscillators)
+    return Spectrum(minimum, EffectiveHamiltonian(field, rotation, find_resonances(field)))
+
+
+def gradients_for_spectrum(n_atoms: int) -> int:
+    """Return about how many gradients a free molecule's force field and two Hessians take."""
+    n_modes = max(1, 3 * n_atoms - 6)
+    return 2 * n_modes * (n_modes + 3)
+
+
+def require_size(molecule: Molecule) -> None:
+    if molecule.n_atoms > MAX_ATOMS:
+        raise InputError(
+            f"An anharmonic spectrum takes up to {MAX_ATOMS} atoms, not {molecule.n_atoms}."
+        )
