@@ -34,7 +34,7 @@ def radau(masses):
 
 
 def exact_levels(surface, minimum, count, radial, reach, angular, kept):
-    """Solve a triatomic with J = 0 on a grid in Radau coordinates. Return cm⁻¹ above the minimum."""
+    """Solve a triatomic with J = 0 on a Radau grid. Return cm⁻¹ above the minimum."""
     masses = surface.molecule.masses
     to_bonds = radau(masses)
     vectors = np.linalg.solve(to_bonds, minimum[1:] - minimum[0])

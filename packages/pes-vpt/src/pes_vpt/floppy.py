@@ -48,9 +48,8 @@ def judge(hamiltonian: EffectiveHamiltonian) -> Verdict:
         if is_wide[mode]:
             reasons[mode] = f"it moves an atom by {widths[mode]:.2f} Å in the ground state"
         elif noise[mode] > _MOST_NOISE:
-            reasons[mode] = (
-                f"the surface is too rough along it, and leaves ± {noise[mode] / WAVENUMBER:.0f} cm⁻¹"
-            )
+            spread = noise[mode] / WAVENUMBER
+            reasons[mode] = f"the surface is too rough along it, and leaves ± {spread:.0f} cm⁻¹"
         elif is_floppy[mode]:
             reasons[mode] = f"its anharmonicity is {anharmonicity[mode]:.0%} of its frequency"
         elif lent > _MOST_BORROWED:

@@ -15,8 +15,8 @@ from pes_core.progress import silent
 from pes_data import FloatArray, IntArray
 from pes_data.units import WAVENUMBER
 
-# The atoms move so far along each mode, in Å. The first step costs an O–H stretch 0.3 cm⁻¹ in higher
-# derivatives, and the noise of a tight SCF about as much. Noisier surfaces take the others.
+# The atoms move so far along each mode, in Å. The first step costs an O–H stretch 0.3 cm⁻¹ in
+# higher derivatives, and the noise of a tight SCF about as much. Noisier surfaces take the others.
 _STEPS = (0.007, 0.014, 0.028)
 _TRUNCATION = 0.002  # of an anharmonic shift, at the first step
 _LITTLE_NOISE = 1.0 * WAVENUMBER
@@ -116,7 +116,7 @@ def _with_step(
     slices = {(a, a): curved[a] for a in range(n)}
     for (a, b), mixed in zip(oscillators.partners, curved[n:]):
         slices[a, b] = mixed - (curved[a] + curved[b]) / 2
-    # Each φ_iijj is found twice. Errors that both share are about as large again as their difference.
+    # Each φ_iijj is found twice. What both miss is about as large again as their difference.
     noise = np.linalg.norm(twice - twice.T, axis=1) / 5
     curvatures = central[0] - steps[:, None] ** 2 / 6 * curved[diagonal, diagonal]
     curvatures = (curvatures + curvatures.T) / 2

@@ -163,7 +163,7 @@ def _values(spectrum: Spectrum, states: Sequence[Quanta]) -> FloatArray:
 
 
 def _matched(spectrum: Spectrum, varied: Spectrum) -> IntArray:
-    """Return the mode of `varied` for each of the spectrum's, since close ones may change places."""
+    """Return the mode of `varied` for each of the spectrum's, since close ones change places."""
     own, theirs = (one.minimum.modes.vectors for one in (spectrum, varied))
     overlaps = np.tensordot(own, theirs, axes=((1, 2), (1, 2)))
     images = linear_sum_assignment(overlaps**2, maximize=True)[1]

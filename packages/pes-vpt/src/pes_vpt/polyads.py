@@ -140,7 +140,7 @@ def _named_for_first(vectors: FloatArray, families: IntArray) -> list[int]:
 
 
 def _ways(state: Quanta, chosen: Quanta) -> int:
-    """Count the ways to pick one or two quanta from a state, which is the square of Bose's factor."""
+    """Count the ways to pick one or two quanta from a state: the square of Bose's factor."""
     count = state.count(chosen[0])
     if len(chosen) == 1:
         return count

@@ -7,8 +7,9 @@ from pes_data.units import WAVENUMBER
 from pes_vpt.force_field import ForceField
 
 # Martin's test estimates what perturbation theory misses of two coupled levels. The first two
-# limits are those of other programs. The others catch strong couplings just beyond that gap. Farther
-# off, a large constant only says that a straight mode bends a bond, and quartic ones cancel it.
+# limits are those of other programs. The others catch strong couplings just beyond that gap.
+# Farther off, a large constant means that a straight mode stretches a bond as it turns it, which
+# the quartic constants cancel.
 _NEAR = 200 * WAVENUMBER
 _MISS_IF_NEAR = 1 * WAVENUMBER
 _FAR = 400 * WAVENUMBER
