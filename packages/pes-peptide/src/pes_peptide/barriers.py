@@ -10,7 +10,7 @@ from pes_core.downhill import Walker
 from pes_core.progress import silent
 from pes_core.restraint import Restrained, transfer_coordinate
 from pes_data import Dataset, FloatArray, InputError, IntArray
-from pes_peptide.systems import IMAGES, Transfer
+from pes_peptide.systems import IMAGES, Transfer, bonded_to
 
 _STIFFNESS = 40.0  # eV/Å², of the restraint in the relaxed scan
 _MAX_FORCE = 2e-3  # eV/Å
@@ -86,9 +86,11 @@ def barrier_from(
         for start in (saddle.positions + 0.1 * mode, saddle.positions - 0.1 * mode)
     ]
     sides.sort(key=lambda positions: float(transfer_coordinate(positions, system.atoms)))
-    before, after = transfer_coordinate(np.array(sides), system.atoms)
-    if not before < 0 < after:
-        raise ConvergenceError("The saddle that was found does not transfer this hydrogen.")
+    holders = [bonded_to(surface.molecule, side, system.hydrogen) for side in sides]
+    if holders != [system.donor, system.acceptor]:
+        raise ConvergenceError(
+            "The saddle that was found does not transfer this hydrogen from donor to acceptor."
+        )
     reactant, product = (find_minimum(surface, side, _MAX_FORCE, progress) for side in sides)
     return TrueBarrier(saddle, reactant, product)
 
