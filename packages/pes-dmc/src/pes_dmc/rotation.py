@@ -20,6 +20,7 @@ _CLEAR = 1.25  # times the distance to the nearest well, within which the next m
 _MOST_DOUBTFUL = 0.1  # of |ψ|²
 _COLLAPSED = 0.4  # of a moment of inertia, below which the frame has lost its meaning
 _MOST_COLLAPSED = 1e-3  # of |ψ|²
+_GEOMETRIES = 40_000  # more would add much time, and little that is independent
 _AT_ONCE = 2000
 
 
@@ -36,7 +37,8 @@ def averaged_rotor(state: State) -> AveragedRotor | None:
     A model well has no such frame, and nor has a molecule that is often between its wells or far
     from them all. The result is then None.
     """
-    wavefunction, minimum = state.wavefunction, state.minimum
+    wavefunction = state.wavefunction.thinned(_GEOMETRIES)
+    minimum = state.minimum
     molecule, masses = wavefunction.molecule, wavefunction.molecule.masses
     n_axes = minimum.positions.size - 3 - len(minimum.modes.quanta)
     if n_axes <= 0:
@@ -53,9 +55,9 @@ def averaged_rotor(state: State) -> AveragedRotor | None:
     scaled_axes = rotor.axes / np.sqrt(rotor.moments)[:, None]
     mixed = scaled_axes @ inertia_between(masses, rotor.arms, turned) @ scaled_axes.T
     is_collapsed = np.linalg.eigvalsh(mixed)[:, 0] < _COLLAPSED
-    if wavefunction.average(is_doubtful * 1.0)[0] > _MOST_DOUBTFUL:
+    if wavefunction.average(is_doubtful.astype(float))[0] > _MOST_DOUBTFUL:
         return None
-    if wavefunction.average(is_collapsed * 1.0)[0] > _MOST_COLLAPSED:
+    if wavefunction.average(is_collapsed.astype(float))[0] > _MOST_COLLAPSED:
         return None
     mixed[is_collapsed] = np.eye(n_axes)
     inverse = np.sum(np.linalg.inv(mixed) ** 2, axis=1) / rotor.moments

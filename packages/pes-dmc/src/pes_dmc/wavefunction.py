@@ -1,7 +1,7 @@
 """|ψ|² by descendant weighting, and what follows from it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -48,6 +48,18 @@ class Wavefunction:
     def draw(self, count: int, rng: np.random.Generator) -> IntArray:
         """Return the indices, in order and with repeats, of `count` equally weighted samples."""
         return _comb(self.weights, count, rng)
+
+    def thinned(self, count: int) -> "Wavefunction":
+        """Return the same with about `count` geometries at most, for averages that are slow."""
+        if len(self.positions) <= count:
+            return self
+        n_snapshots = int(self.snapshot[-1]) + 1
+        each = max(1, count // n_snapshots)
+        rows = self.draw(each * n_snapshots, np.random.default_rng(0))
+        weights = np.full(len(rows), 1 / each)
+        return replace(
+            self, positions=self.positions[rows], weights=weights, snapshot=self.snapshot[rows]
+        )
 
     def histogram(self, coordinate: Coordinate, bins: int = 50) -> Histogram:
         values, of_walkers = coordinate(self.positions), coordinate(self.walkers)

@@ -123,7 +123,8 @@ class NeuralSurface(Surface):
         if self._model.estimate is None:
             return super()._doubt(batch)
         if self._is_known_atom:
-            return Doubt(*np.zeros((2, len(batch)), bool), np.zeros((len(batch), 1)))
+            never = np.zeros(len(batch), bool)
+            return Doubt(never, never, np.zeros((len(batch), 1)))
         own = self._estimated(batch)
         outside = self._outside(batch) if self._model.scope else own.is_outside.copy()
         if self._start and outside.any():

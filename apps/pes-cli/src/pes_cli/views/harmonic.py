@@ -73,8 +73,8 @@ def report(point: StationaryPoint, result: dict[str, Any]) -> "Report":
     with page.plots(1, "Harmonic frequencies; imaginary ones are negative.") as (axis,):
         axis.vlines(result["frequencies_cm1"], 0, strengths or 1)
         axis.plot(result["frequencies_cm1"], 0 * point.modes.quanta, "|", color="C0")
-        axis.set(xlabel="frequency / cm⁻¹")
-        axis.set(**({"ylabel": "intensity / km mol⁻¹"} if strengths else {"yticks": []}))
+        axis.set(xlabel="frequency / cm⁻¹", ylabel="intensity / km mol⁻¹")
+        axis.yaxis.set_visible(bool(strengths))
     add_geometry(page, point)
     return page
 
