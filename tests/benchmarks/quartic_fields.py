@@ -66,5 +66,5 @@ def compare(folder):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or ["nh3", "ph3", "c3h3+", "bipy", "c2h4", "hcn", "nnoh+"]:
+    for name in sys.argv[2:] or ["hcn", "hco+", "nh2-", "h2co", "c2h4"]:
         compare(Path(sys.argv[1], name))
