@@ -15,7 +15,7 @@ def test_water_resumes_and_guards_its_folder(shell, tmp_path, examples):
     first = shell.json(*command)
     assert -110 < first["zpe_cm1"] - first["harmonic_zpe_cm1"] < -30
     labels = (tmp_path / "study/labels.jsonl").read_bytes()
-    assert shell.json(*command) == pytest.approx(first)
+    assert shell.json(*command) == {key: pytest.approx(first[key]) for key in first}
     assert (tmp_path / "study/labels.jsonl").read_bytes() == labels
     assert "Wavefunction" in (tmp_path / "study/report.html").read_text()
     assert "another molecule" in shell.refusal(*command, "--isotope", "1=D")

@@ -15,9 +15,10 @@ import networkx as nx
 import numpy as np
 from ase.data import atomic_masses
 
+from pes_core.fragments import bonded
 from pes_core.symmetry import PermutationGroup
 from pes_core.torsions import Bond, bond
-from pes_data import IntArray, Molecule
+from pes_data import FloatArray, IntArray, Molecule
 from pes_data.elements import common_mass, symbol
 
 if TYPE_CHECKING:
@@ -47,6 +48,12 @@ class Graph:
         if changes:
             marked |= dict.fromkeys(changes.broken, _BROKEN) | dict.fromkeys(changes.made, _MADE)
         return cls(kinds_of(molecule), marked)
+
+    @classmethod
+    def of_structure(cls, molecule: Molecule, positions: FloatArray) -> "Graph":
+        """Return the graph of the covalent bonds at a geometry (n_atoms, 3)."""
+        pairs = np.argwhere(np.triu(bonded(molecule, positions))).tolist()
+        return cls.of(molecule, [(i, j) for i, j in pairs])
 
     def without(self, bonds: Collection[Bond]) -> "Graph":
         return Graph(self.kinds, {b: mark for b, mark in self.bonds.items() if b not in bonds})

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from pes_core import PermutationGroup
-from pes_core.fragments import bonded
 from pes_core.graphs import Graph
 from pes_core.modes import QUANTUM
 from pes_core.rotation import Rotor, inertia_between
@@ -69,8 +68,7 @@ def _wells(molecule: Molecule, arms: FloatArray) -> IntArray:
     """Return an atom order for each well that has other distances."""
     group = PermutationGroup.of_like(zip(molecule.numbers, molecule.masses))
     if not group.has_at_most(_MOST_PERMUTATIONS):
-        bonds = np.argwhere(np.triu(bonded(molecule, arms))).tolist()
-        group = Graph.of(molecule, [(i, j) for i, j in bonds]).symmetry(group)
+        group = Graph.of_structure(molecule, arms).symmetry(group)
     if not group.has_at_most(_MOST_PERMUTATIONS):
         group = PermutationGroup(len(arms))
     orders = np.array(group)

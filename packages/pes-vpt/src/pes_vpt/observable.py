@@ -8,7 +8,6 @@ from scipy.optimize import linear_sum_assignment
 
 from pes_core import NormalModes, PermutationGroup, Surface, find_minimum
 from pes_core.drawing import atoms_apart
-from pes_core.fragments import bonded
 from pes_core.graphs import Graph
 from pes_core.learning import Fit, Scope, Workbench
 from pes_core.model_hessian import model_hessian
@@ -174,8 +173,7 @@ def _matched(spectrum: Spectrum, varied: Spectrum) -> IntArray:
 def _symmetry(modes: NormalModes, within: PermutationGroup) -> PermutationGroup:
     """Return the permutations that keep the bonds or, if those are too many, the geometry."""
     molecule = Molecule(modes.molecule.numbers)  # A surface does not tell isotopes apart.
-    bonds = np.argwhere(np.triu(bonded(molecule, modes.positions))).tolist()
-    group = Graph.of(molecule, [(i, j) for i, j in bonds]).symmetry(within)
+    group = Graph.of_structure(molecule, modes.positions).symmetry(within)
     if group.has_at_most(_MOST_PERMUTATIONS):
         return group
     operations = operations_onto(Surface(molecule), modes.positions, modes.positions)
